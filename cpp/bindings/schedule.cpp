@@ -1,0 +1,59 @@
+#include "bindings/schedule.hpp"
+
+#include <string>
+
+namespace rmcore::bindings {
+namespace {
+
+Schedule::Kind read(py::handle description) {
+  if (Doubles::check_(description)) return view(py::reinterpret_borrow<Doubles>(description));
+  if (!py::isinstance<py::tuple>(description)) return description;
+  const auto [gain, exponent, offset] = description.cast<std::tuple<double, double, double>>();
+  if (exponent == 0) return Constant{gain};
+  if (exponent == 1) return Harmonic{gain, offset};
+  return Power{gain, exponent, offset};
+}
+
+[[noreturn]] void refuse(py::handle step, std::int64_t k) {
+  throw py::value_error(
+      py::str("schedule gave {!r} as step {}; a step must be a finite number, zero or more")
+          .format(step, k));
+}
+
+template <class Builtin>
+void fill_from(const Builtin& schedule, std::int64_t k, std::span<double> steps) {
+  for (double& step : steps) step = schedule(k++);
+}
+
+void fill_from(std::span<const double> listed, std::int64_t first, std::span<double> steps) {
+  const auto skipped = static_cast<std::size_t>(first - 1);
+  if (skipped + steps.size() > listed.size()) {
+    throw py::value_error("schedule has only " + std::to_string(listed.size()) + " steps");
+  }
+  std::ranges::copy(listed.subspan(skipped, steps.size()), steps.begin());
+}
+
+void fill_from(py::handle callable, std::int64_t k, std::span<double> steps) {
+  const py::gil_scoped_acquire gil;
+  for (double& step : steps) {
+    const auto value =
+        py::reinterpret_steal<py::object>(PyObject_CallOneArg(callable.ptr(), py::int_(k).ptr()));
+    if (!value) throw py::error_already_set();
+    step = PyComplex_Check(value.ptr()) ? -1 : PyFloat_AsDouble(value.ptr());
+    if (!is_valid_step(step)) {
+      PyErr_Clear();
+      refuse(value, k);
+    }
+    ++k;
+  }
+}
+
+}  // namespace
+
+Schedule::Schedule(py::handle description) : kind_(read(description)) {}
+
+void Schedule::fill(std::int64_t first, std::span<double> steps) const {
+  std::visit([&](const auto& schedule) { fill_from(schedule, first, steps); }, kind_);
+}
+
+}  // namespace rmcore::bindings

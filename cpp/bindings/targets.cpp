@@ -1,0 +1,22 @@
+// Builtin targets, called from Python.
+#include "kernels/targets.hpp"
+
+#include "bindings/builtin_target.hpp"
+#include "kernels/dispatch.hpp"
+
+namespace rmcore::bindings {
+namespace {
+
+Doubles evaluate(const py::tuple& description, py::handle x, py::ssize_t count) {
+  Doubles y(count);
+  Columns columns(static_cast<std::size_t>(count));
+  with_builtin_target(description, columns, [&](const auto& target) {
+    kernels::active<kernels::TargetKernels>()(target, columns(x), mutable_view(y));
+  });
+  return y;
+}
+
+const Submodule submodule("targets", [](py::module_& module) { module.def("evaluate", evaluate); });
+
+}  // namespace
+}  // namespace rmcore::bindings

@@ -1,0 +1,235 @@
+// A lane type is float, double, or a SIMD vector of doubles. Code written over one runs on all of
+// them, and gives the same bits as long as the compiler does not fuse multiplies and adds.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+// Code whose machine instructions depend on compiler flags lives in an inline namespace of this
+// name, so that the linker cannot hand a file built for one instruction set another's copy.
+#ifndef RMCORE_ISA
+#if defined(__AVX512DQ__)
+#define RMCORE_ISA avx512
+#elif defined(__AVX2__)
+#define RMCORE_ISA avx2
+#else
+#define RMCORE_ISA baseline
+#endif
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define RMCORE_X86_VECTORS
+#ifdef __AVX2__
+#include <immintrin.h>
+#else
+#include <emmintrin.h>
+#endif
+#elif defined(__GNUC__) && defined(__aarch64__)
+#define RMCORE_NEON_VECTORS
+#include <arm_neon.h>
+#endif
+
+#ifdef __GNUC__
+#define RMCORE_INLINE [[gnu::always_inline]] inline
+#else
+#define RMCORE_INLINE inline
+#endif
+
+namespace rmcore::inline RMCORE_ISA::lanes {
+
+/// The widest vector of doubles that this file is compiled for, and as many 64-bit words.
+#if defined(RMCORE_X86_VECTORS) || defined(RMCORE_NEON_VECTORS)
+#if defined(__AVX512DQ__)
+inline constexpr std::size_t native_bytes = 64;
+#elif defined(__AVX2__)
+inline constexpr std::size_t native_bytes = 32;
+#else
+inline constexpr std::size_t native_bytes = 16;
+#endif
+using Native = double __attribute__((vector_size(native_bytes)));
+using NativeBits = std::uint64_t __attribute__((vector_size(native_bytes)));
+#else
+using Native = double;
+using NativeBits = std::uint64_t;
+#endif
+
+template <class L>
+concept Scalar = std::is_arithmetic_v<L>;
+
+/// The type of one lane's number.
+template <class L>
+using Element = std::conditional_t<Scalar<L>, L, double>;
+
+template <class L>
+inline constexpr std::size_t width = sizeof(L) / sizeof(Element<L>);
+
+/// What comparing two lanes gives. Combine masks with &&, || and !.
+template <class L>
+using Mask = decltype(L{} < L{});
+
+/// One 64-bit word for each lane.
+template <class L>
+using Bits = std::conditional_t<Scalar<L>, std::uint64_t, NativeBits>;
+
+template <class L>
+RMCORE_INLINE L splat(double value) {
+  return static_cast<Element<L>>(value) - L{};  // adding zero instead would lose the sign of -0
+}
+
+template <class L>
+RMCORE_INLINE auto get(const L& values, [[maybe_unused]] std::size_t lane) {
+  if constexpr (Scalar<L>) {
+    return values;
+  } else {
+    return values[lane];
+  }
+}
+
+template <class L>
+RMCORE_INLINE L load(const Element<L>* from) {
+  L values;
+  std::memcpy(&values, from, sizeof values);
+  return values;
+}
+
+/// Loads `count` numbers, at least one. Spare lanes repeat the last, so they behave as it does.
+template <class L>
+RMCORE_INLINE L load(const Element<L>* from, std::size_t count) {
+  if (count >= width<L>) return load<L>(from);
+  Element<L> padded[width<L>];
+  for (std::size_t lane = 0; lane < width<L>; ++lane) {
+    padded[lane] = from[lane < count ? lane : count - 1];
+  }
+  return load<L>(padded);
+}
+
+template <class L>
+RMCORE_INLINE void store(Element<L>* to, L values) {
+  std::memcpy(to, &values, sizeof values);
+}
+
+/// Stores the first `count` lanes.
+template <class L>
+RMCORE_INLINE void store(Element<L>* to, L values, std::size_t count) {
+  if (count >= width<L>) return store(to, values);
+  for (std::size_t lane = 0; lane < count; ++lane) to[lane] = get(values, lane);
+}
+
+template <class M, class L>
+RMCORE_INLINE L select(M mask, L if_set, L otherwise) {
+  return mask ? if_set : otherwise;
+}
+
+/// Bit i says whether lane i of the mask is set.
+template <class M>
+RMCORE_INLINE unsigned set_lanes(M mask) {
+  if constexpr (Scalar<M>) {
+    return mask ? 1U : 0U;
+  } else {
+#if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
+    return _mm512_movepi64_mask(std::bit_cast<__m512i>(mask));
+#elif defined(RMCORE_X86_VECTORS) && defined(__AVX2__)
+    return static_cast<unsigned>(_mm256_movemask_pd(std::bit_cast<__m256d>(mask)));
+#elif defined(RMCORE_X86_VECTORS)
+    return static_cast<unsigned>(_mm_movemask_pd(std::bit_cast<__m128d>(mask)));
+#else
+    return static_cast<unsigned>((mask[0] & 1) | (mask[1] & 2));
+#endif
+  }
+}
+
+template <class M>
+RMCORE_INLINE bool any(M mask) {
+  return set_lanes(mask) != 0;
+}
+
+template <class M>
+RMCORE_INLINE bool all(M mask) {
+  return set_lanes(mask) == (1U << width<M>)-1;
+}
+
+template <class L>
+RMCORE_INLINE Bits<L> to_bits(L values) {
+  return std::bit_cast<Bits<L>>(values);
+}
+
+inline constexpr std::uint64_t sign_bit = std::uint64_t{1} << 63;
+
+template <class L>
+RMCORE_INLINE L abs(L x) {
+  if constexpr (Scalar<L>) {
+    return std::abs(x);
+  } else {
+    return std::bit_cast<L>(to_bits(x) & ~sign_bit);
+  }
+}
+
+template <class L>
+RMCORE_INLINE L copysign(L magnitude, L sign) {
+  if constexpr (Scalar<L>) {
+    return std::copysign(magnitude, sign);
+  } else {
+    return std::bit_cast<L>(to_bits(abs(magnitude)) | (to_bits(sign) & sign_bit));
+  }
+}
+
+// Where either argument is NaN, min and max return the second, as the x86 instructions do.
+template <class L>
+RMCORE_INLINE L min(L a, L b) {
+  return a < b ? a : b;
+}
+
+template <class L>
+RMCORE_INLINE L max(L a, L b) {
+  return a > b ? a : b;
+}
+
+template <class L>
+RMCORE_INLINE Mask<L> is_finite(L x) {
+  return abs(x) <= std::numeric_limits<Element<L>>::max();
+}
+
+template <class L>
+RMCORE_INLINE L sqrt(L x) {
+  if constexpr (Scalar<L>) {
+    return std::sqrt(x);
+  } else {
+#if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
+    return _mm512_maskz_sqrt_pd(0xFF, x);  // the unmasked form trips a GCC 12 warning
+#elif defined(RMCORE_X86_VECTORS) && defined(__AVX2__)
+    return _mm256_sqrt_pd(x);
+#elif defined(RMCORE_X86_VECTORS)
+    return _mm_sqrt_pd(x);
+#elif defined(RMCORE_NEON_VECTORS)
+    return std::bit_cast<L>(vsqrtq_f64(std::bit_cast<float64x2_t>(x)));
+#endif
+  }
+}
+
+/// The 64-bit product of `factor` and the low half of each word.
+template <class B>
+RMCORE_INLINE B multiply_low(B words, std::uint32_t factor) {
+  if constexpr (Scalar<B>) {
+    return (words & 0xFFFFFFFFU) * factor;
+  } else {
+#if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
+    return std::bit_cast<B>(
+        _mm512_maskz_mul_epu32(0xFF, std::bit_cast<__m512i>(words), _mm512_set1_epi64(factor)));
+#elif defined(RMCORE_X86_VECTORS) && defined(__AVX2__)
+    return std::bit_cast<B>(
+        _mm256_mul_epu32(std::bit_cast<__m256i>(words), _mm256_set1_epi64x(factor)));
+#elif defined(RMCORE_X86_VECTORS)
+    return std::bit_cast<B>(_mm_mul_epu32(std::bit_cast<__m128i>(words), _mm_set1_epi64x(factor)));
+#elif defined(RMCORE_NEON_VECTORS)
+    return std::bit_cast<B>(vmull_n_u32(vmovn_u64(std::bit_cast<uint64x2_t>(words)), factor));
+#endif
+  }
+}
+
+}  // namespace rmcore::inline RMCORE_ISA::lanes

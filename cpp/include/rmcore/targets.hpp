@@ -1,0 +1,90 @@
+// Builtin targets. Each describes a batch of problems: `at<L>(first, count)` gives the function of
+// the problems that fill one lane type from `first` on, of which `count` exist.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "rmcore/column.hpp"
+#include "rmcore/elementary.hpp"
+#include "rmcore/lanes.hpp"
+
+namespace rmcore {
+
+template <class L>
+struct ValueAndSlope {
+  L value;
+  L slope;
+};
+
+inline namespace RMCORE_ISA {
+
+template <class L>
+struct PolynomialLanes {
+  const Column* coefficients;
+  std::size_t degree;
+  std::size_t first;
+  std::size_t count;
+
+  [[nodiscard]] RMCORE_INLINE L coefficient(std::size_t power) const {
+    return coefficients[power].template load<L>(first, count);
+  }
+
+  RMCORE_INLINE L operator()(L x) const { return with_slope(x).value; }
+
+  [[nodiscard]] RMCORE_INLINE ValueAndSlope<L> with_slope(L x) const {
+    L value = coefficient(degree);
+    if (degree == 0) return {value, L{}};
+    L slope = value;
+    for (std::size_t power = degree - 1; power > 0; --power) {
+      value = value * x + coefficient(power);
+      slope = slope * x + value;
+    }
+    return {value * x + coefficient(0), slope};
+  }
+};
+
+template <class L>
+struct TanhLanes {
+  L root;
+  L scale;
+
+  RMCORE_INLINE L operator()(L x) const { return with_slope(x).value; }
+
+  [[nodiscard]] RMCORE_INLINE ValueAndSlope<L> with_slope(L x) const {
+    const L z = (x - root) / scale;
+    const L e = lanes::expm1(lanes::min(lanes::splat<L>(700), 2 * lanes::abs(z)));
+    const L sum = e + 2;
+    // Written as 1 - tanh^2, the slope would cancel to nothing in the tails.
+    return {lanes::copysign(e / sum, z), 4 * ((e + 1) / sum) / (sum * scale)};
+  }
+};
+
+}  // namespace RMCORE_ISA
+
+/// At least one coefficient, lowest power first. `noise` is the standard deviation of the Gaussian
+/// noise that the Robbins-Monro batch driver adds.
+struct Polynomial {
+  std::span<const Column> coefficients;
+  Column noise{};
+
+  template <class L>
+  [[nodiscard]] RMCORE_INLINE PolynomialLanes<L> at(std::size_t first, std::size_t count) const {
+    return {coefficients.data(), coefficients.size() - 1, first, count};
+  }
+};
+
+/// tanh((x - root) / scale)
+struct Tanh {
+  Column root{};
+  Column scale{1.0};
+  Column noise{};
+
+  template <class L>
+  [[nodiscard]] RMCORE_INLINE TanhLanes<L> at(std::size_t first, std::size_t count) const {
+    return {root.load<L>(first, count), scale.load<L>(first, count)};
+  }
+};
+
+}  // namespace rmcore
