@@ -1,0 +1,4 @@
+from rmcore._arguments import Column, FloatArray
+from rmcore.targets import _Description
+
+def evaluate(description: _Description, x: Column, count: int, /) -> FloatArray: ...

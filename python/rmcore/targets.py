@@ -1,0 +1,113 @@
+"""Builtin targets, which run in C++ with SIMD, on every core and without the GIL."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rmcore import _arguments
+from rmcore._arguments import Column, Shape
+from rmcore._callbacks import show
+from rmcore._core.targets import evaluate
+
+__all__ = ["Polynomial", "Samples", "Tanh"]
+
+_Description: TypeAlias = tuple[str, list[Column], Column]
+
+
+class _Formula:
+    """A function of x whose parameters are numbers, or arrays with one for each problem."""
+
+    _kind: ClassVar[str]
+
+    def __init__(self, parameters: dict[str, ArrayLike], noise: ArrayLike) -> None:
+        self._parameters = {k: _arguments.finite_values(v, k) for k, v in parameters.items()}
+        self.noise = _arguments.finite_values(noise, "noise")
+        if np.any(self.noise < 0):
+            raise ValueError("noise is a standard deviation, and cannot be negative")
+        self._noisy = bool(np.any(self.noise))
+        self._columns = self._parameters | {"noise": self.noise}
+        self.shape = _arguments.common_shape(self._columns)
+
+    def _describe(self, shape: Shape) -> _Description:
+        """Return the target as the bindings take it, for problems of this shape."""
+        *parameters, noise = [_arguments.column(v, shape) for v in self._columns.values()]
+        return self._kind, parameters, noise
+
+    def __call__(self, x: ArrayLike, rng: Any = None) -> Any:
+        """Return one observation at each x. Any noise is drawn from `rng`."""
+        points = _arguments.real_values(x, "x")
+        shape = _arguments.common_shape({"x": points} | self._columns)
+        y = evaluate(self._describe(shape), _arguments.column(points, shape), math.prod(shape))
+        y = y.reshape(shape)
+        if self._noisy:
+            y += self.noise * _arguments.generator(rng).standard_normal(shape)
+        return y if shape else float(y)
+
+
+class Polynomial(_Formula):
+    """A polynomial plus Gaussian noise of standard deviation `noise`.
+
+    `coefficients` go from the lowest power up: x**3 - 5 is `[-5, 0, 0, 1]`. Each, and `noise`,
+    may be an array with a value for each problem. Arrays of float64 are not copied.
+    """
+
+    _kind = "polynomial"
+
+    def __init__(self, coefficients: Iterable[ArrayLike], noise: ArrayLike = 0) -> None:
+        if isinstance(coefficients, np.poly1d | dict | set) or not np.iterable(coefficients):
+            raise TypeError("coefficients must be a sequence, from the lowest power up")
+        if hasattr(coefficients, "domain"):
+            raise TypeError("coefficients must be a sequence; for a NumPy series, p.convert().coef")
+        named = {f"coefficients[{power}]": value for power, value in enumerate(coefficients)}
+        if not named:
+            raise ValueError("coefficients must not be empty")
+        super().__init__(named, noise)
+
+    @property
+    def coefficients(self) -> tuple[Column, ...]:
+        return tuple(self._parameters.values())
+
+    def __repr__(self) -> str:
+        return f"Polynomial([{', '.join(map(show, self.coefficients))}], noise={show(self.noise)})"
+
+
+class Tanh(_Formula):
+    """tanh((x - root) / scale) plus Gaussian noise of standard deviation `noise`.
+
+    Its slope is positive and bounded, as the Robbins-Monro theorem asks. Each argument may be an
+    array with a value for each problem.
+    """
+
+    _kind = "tanh"
+
+    def __init__(self, root: ArrayLike = 0, scale: ArrayLike = 1, noise: ArrayLike = 0) -> None:
+        super().__init__({"root": root, "scale": scale}, noise)
+        self.root, self.scale = self._parameters.values()
+        if np.any(self.scale == 0):
+            raise ValueError("scale must not be zero")
+
+    def __repr__(self) -> str:
+        return f"Tanh(root={show(self.root)}, scale={show(self.scale)}, noise={show(self.noise)})"
+
+
+class Samples:
+    """x - data[k] at step k. Its root is the mean of the data, and Robbins-Monro's default
+    schedule makes each iterate the mean so far.
+
+    Steps run along axis 0 of `data`; further axes are separate problems.
+    """
+
+    def __init__(self, data: ArrayLike) -> None:
+        self.data = _arguments.real_array(data, "data")
+        if self.data.ndim == 0 or len(self.data) == 0:
+            raise ValueError(f"data must hold one or more samples, and has shape {self.data.shape}")
+        self.shape: Shape = self.data.shape[1:]
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __repr__(self) -> str:
+        return f"Samples({show(self.data)})"
