@@ -1,0 +1,89 @@
+// The long-run covariance of the observations, from the scatter of batch means.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+
+#include "matrix.hpp"
+
+namespace rmcore::detail::system {
+
+/// Accumulates the deviations of batches from their stage's mean.
+class Scatter {
+ public:
+  explicit Scatter(std::size_t size) : products_(size), lagged_(size) {}
+
+  /// Starts a series of consecutive batches, each of which counts by `weight`.
+  void begin(double weight) {
+    weight_ = weight;
+    previous_.clear();
+  }
+
+  /// Takes a batch's deviation times the square root of its length.
+  void take(const Vector& deviation) {
+    add_outer(products_, weight_, deviation, deviation);
+    if (!previous_.empty()) {
+      for (std::size_t i = 0; i < lagged_.size(); ++i) {
+        lagged_[i] += weight_ * deviation[i] * previous_[i];
+      }
+      total_ += weight_;
+      squares_ += square(weight_);
+    }
+    previous_ = deviation;
+  }
+
+  [[nodiscard]] double dof() const { return total_ > 0 ? square(total_) / squares_ : 0; }
+
+  /// How many times the variance of a long mean exceeds what independent batches would give.
+  /// Neighbouring batches correlate when they are short beside the noise's memory.
+  [[nodiscard]] double inflation(std::size_t i) const {
+    if (!(products_(i, i) > 0 && total_ > 0)) return 1;
+    const double correlation = lagged_[i] / products_(i, i);
+    if (correlation * std::sqrt(dof()) < 1.5) return 1;
+    return (1 + std::min(correlation, 0.9)) / (1 - std::min(correlation, 0.9));
+  }
+
+  /// For one observation.
+  [[nodiscard]] Matrix covariance() const {
+    Matrix result(products_.size);
+    if (total_ == 0) return result;
+    Vector factors(result.size);
+    for (std::size_t i = 0; i < result.size; ++i) factors[i] = std::sqrt(inflation(i) / total_);
+    for (std::size_t j = 0; j < result.size; ++j) {
+      for (std::size_t i = 0; i < result.size; ++i) {
+        result(i, j) = products_(i, j) * factors[i] * factors[j];
+      }
+    }
+    return result;
+  }
+
+ private:
+  Matrix products_;
+  Vector lagged_;
+  Vector previous_;
+  double weight_ = 0;
+  double total_ = 0;
+  double squares_ = 0;
+};
+
+/// The map that gives noise of this covariance unit variance in every direction. Correlations are
+/// believed only as far as `dof` supports them, and no equation is trusted below its `floor`.
+[[nodiscard]] inline Matrix whitener(const Matrix& covariance, double dof, View floor) {
+  const std::size_t size = covariance.size;
+  const double belief = 1 - std::clamp(square(2 * static_cast<double>(size) / dof), 1e-12, 1.0);
+  Vector sd(size);
+  for (std::size_t i = 0; i < size; ++i) sd[i] = std::hypot(std::sqrt(covariance(i, i)), floor[i]);
+  Matrix correlation(size, 1);
+  for (std::size_t j = 0; j < size; ++j) {
+    for (std::size_t i = 0; i < size; ++i) {
+      if (i != j) correlation(i, j) = belief * covariance(i, j) / sd[i] / sd[j];
+    }
+  }
+  Matrix result = inverse(cholesky(correlation));
+  for (std::size_t j = 0; j < size; ++j) scale(result[j], 1 / sd[j]);
+  return result;
+}
+
+}  // namespace rmcore::detail::system

@@ -1,0 +1,98 @@
+// solve for a system: the d unknowns at which d noisy equations meet their targets.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "solve/basic_solver.hpp"
+#include "solve/problem.hpp"
+#include "status.hpp"
+#include "system/method.hpp"
+
+namespace rmcore {
+
+using SystemMethod = detail::system::Method;
+
+/// Each vector has an entry for every unknown, or is empty for the default.
+struct SystemOptions {
+  std::vector<double> target = {};  // zeros
+  std::vector<double> low = {};     // an infinity leaves a side open, as the default does
+  std::vector<double> high = {};
+  std::vector<double> atol = {};  // on each interval's half-width; zero for none
+  double rtol = 0;                // the same, as a share of |root|
+  std::uint64_t max_evals = 0;    // zero for 10,000, or for 1,000,000 with a tolerance
+  double confidence = 0.95;
+  bool trace = false;
+};
+
+/// Without a root, the root, its intervals and its covariance are NaN and `status` says why.
+struct [[nodiscard]] SystemResult : SolveReport {
+  [[nodiscard]] bool converged() const { return status == Status::converged; }
+};
+
+/// Takes the unknowns as a vector or a span, and returns a container with as many observations.
+template <class Target>
+concept SystemTarget = requires(Target g, const std::vector<double>& x) { std::begin(g(x)); };
+
+/// `solve` for a system, with the loop in the caller's hands.
+class SystemSolver : public BasicSolver<SystemMethod> {
+ public:
+  SystemSolver() = default;
+  using BasicSolver::ask;
+  using BasicSolver::BasicSolver;
+
+  explicit SystemSolver(const std::vector<double>& x0, const SystemOptions& options = {})
+      : BasicSolver({x0, or_all(options.target, x0, 0), or_all(options.low, x0, -detail::unbounded),
+                     or_all(options.high, x0, detail::unbounded)},
+                    {options.atol, options.rtol, options.max_evals, options.confidence},
+                    options.trace) {}
+
+  [[nodiscard]] std::vector<double> ask() {
+    std::vector<double> x(dimension());
+    ask(x);
+    return x;
+  }
+
+  /// Evaluates g until done. A NaN stops it as `non_finite` at `last`, and a wrong number of
+  /// observations as `invalid_argument`, with nothing else lost.
+  template <SystemTarget Target>
+  SystemResult run(Target&& g) {
+    forget_outstanding();
+    std::vector<double> x(dimension());
+    std::vector<double> y;
+    while (!done()) {
+      ask(x);
+      const auto& observed = g(std::as_const(x));
+      y.assign(std::begin(observed), std::end(observed));
+      const Told told = tell(x, y);
+      if (told) continue;
+      SystemResult failed{{Estimate(dimension()), evaluations(), stages()}};
+      failed.status =
+          told.fault == Told::Fault::wrong_size ? Status::invalid_argument : Status::non_finite;
+      failed.last = x;
+      return failed;
+    }
+    return result();
+  }
+
+  SystemResult result() const { return {report()}; }
+
+ private:
+  static std::vector<double> or_all(const std::vector<double>& given, const std::vector<double>& x0,
+                                    double fill) {
+    return given.empty() ? std::vector<double>(x0.size(), fill) : given;
+  }
+};
+
+template <SystemTarget Target>
+SystemResult solve(Target&& g, const std::vector<double>& x0, const SystemOptions& options = {}) {
+  return SystemSolver(x0, options).run(g);
+}
+
+}  // namespace rmcore
