@@ -37,6 +37,11 @@ class Interrupts {
     return {.threads = threads, .poll = [this] { poll(); }};
   }
 
+  /// Adds to the count of finished work.
+  void count(std::int64_t done) { done_.fetch_add(done, std::memory_order_relaxed); }
+
+  [[nodiscard]] std::int64_t done() const { return done_.load(std::memory_order_relaxed); }
+
   /// Called with the GIL after each check for signals: the place to report progress.
   std::function<void()> on_check;
 
@@ -47,6 +52,7 @@ class Interrupts {
   Clock::time_point next_check_ = Clock::now() + period;
   std::atomic<bool> interrupted_ = false;
   std::exception_ptr error_;
+  std::atomic<std::int64_t> done_ = 0;
 };
 
 /// Polls from a loop whose turns may take nanoseconds or seconds, reading the clock only as often
@@ -61,6 +67,7 @@ class Pacer {
 
  private:
   void poll() {
+    interrupts_->count(turns_);
     interrupts_->poll();
     const auto now = Interrupts::Clock::now();
     const bool quick = now - last_poll_ < std::chrono::milliseconds(1);

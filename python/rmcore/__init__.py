@@ -3,6 +3,7 @@
 from rmcore import schedules, targets
 from rmcore._core import instruction_set
 from rmcore._result import ConvergenceError, Result, Status, Trace
+from rmcore._robbins_monro import robbins_monro
 
 __all__ = [
     "ConvergenceError",
@@ -10,6 +11,7 @@ __all__ = [
     "Status",
     "Trace",
     "instruction_set",
+    "robbins_monro",
     "schedules",
     "targets",
 ]

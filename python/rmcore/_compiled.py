@@ -2,7 +2,6 @@
 
 import ctypes
 import reprlib
-import sys
 from _ctypes import CFuncPtr
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,10 +57,8 @@ class Compiled:
 
 
 def is_numba(function: object) -> bool:
-    numba = sys.modules.get("numba")
-    return numba is not None and (
-        numba.extending.is_jitted(function) or isinstance(function, numba.core.ccallback.CFunc)
-    )
+    kind = type(function)
+    return kind.__name__ in ("CPUDispatcher", "CFunc") and kind.__module__.startswith("numba.")
 
 
 def is_pointer(function: object) -> bool:

@@ -48,6 +48,11 @@ class Progress:
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(done - self._bar.n)
 
+    def finish(self) -> None:
+        """Fill the bar, if there is one: the work is done, perhaps early."""
+        if self._bar is not None:
+            self._bar.update(self._bar.total - self._bar.n)
+
     def __enter__(self) -> Self:
         return self
 

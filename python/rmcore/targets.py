@@ -106,6 +106,14 @@ class Samples:
             raise ValueError(f"data must hold one or more samples, and has shape {self.data.shape}")
         self.shape: Shape = self.data.shape[1:]
 
+    def _rows(self, steps: int, shape: Shape) -> _arguments.FloatArray:
+        """Return a row for each step: one sample, or one for each problem of this shape."""
+        rows = self.data[:steps]
+        if math.prod(self.shape) == 1:
+            return _arguments.contiguous(rows.reshape(steps))
+        aligned = rows.reshape(steps, *[1] * (len(shape) - len(self.shape)), *self.shape)
+        return _arguments.contiguous(np.broadcast_to(aligned, (steps, *shape)))
+
     def __len__(self) -> int:
         return len(self.data)
 

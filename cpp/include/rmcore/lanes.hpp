@@ -37,8 +37,10 @@
 
 #ifdef __GNUC__
 #define RMCORE_INLINE [[gnu::always_inline]] inline
+#define RMCORE_UNROLL _Pragma("GCC unroll 16")
 #else
 #define RMCORE_INLINE inline
+#define RMCORE_UNROLL
 #endif
 
 namespace rmcore::inline RMCORE_ISA::lanes {
@@ -58,6 +60,18 @@ using NativeBits = std::uint64_t __attribute__((vector_size(native_bytes)));
 using Native = double;
 using NativeBits = std::uint64_t;
 #endif
+
+/// A vector of at most `count` doubles, for code whose layout must not depend on the machine.
+template <std::size_t count>
+struct AtMost {
+#if defined(RMCORE_X86_VECTORS) || defined(RMCORE_NEON_VECTORS)
+  // GCC drops a dependent vector_size from an alias declaration.
+  typedef double Type  // NOLINT(modernize-use-using)
+      __attribute__((vector_size(8 * count < native_bytes ? 8 * count : native_bytes)));
+#else
+  using Type = double;
+#endif
+};
 
 template <class L>
 concept Scalar = std::is_arithmetic_v<L>;
@@ -101,7 +115,7 @@ RMCORE_INLINE L load(const Element<L>* from) {
 /// Loads `count` numbers, at least one. Spare lanes repeat the last, so they behave as it does.
 template <class L>
 RMCORE_INLINE L load(const Element<L>* from, std::size_t count) {
-  if (count >= width<L>) return load<L>(from);
+  if (Scalar<L> || count >= width<L>) return load<L>(from);
   Element<L> padded[width<L>];
   for (std::size_t lane = 0; lane < width<L>; ++lane) {
     padded[lane] = from[lane < count ? lane : count - 1];
@@ -117,7 +131,7 @@ RMCORE_INLINE void store(Element<L>* to, L values) {
 /// Stores the first `count` lanes.
 template <class L>
 RMCORE_INLINE void store(Element<L>* to, L values, std::size_t count) {
-  if (count >= width<L>) return store(to, values);
+  if (Scalar<L> || count >= width<L>) return store(to, values);
   for (std::size_t lane = 0; lane < count; ++lane) to[lane] = get(values, lane);
 }
 
@@ -126,18 +140,34 @@ RMCORE_INLINE L select(M mask, L if_set, L otherwise) {
   return mask ? if_set : otherwise;
 }
 
+/// `a && b` in one instruction: for vectors, GCC first compares each side of && with zero.
+template <class M>
+RMCORE_INLINE M both(M a, M b) {
+  if constexpr (Scalar<M>) {
+    return a && b;
+  } else {
+    return a & b;
+  }
+}
+
 /// Bit i says whether lane i of the mask is set.
 template <class M>
 RMCORE_INLINE unsigned set_lanes(M mask) {
   if constexpr (Scalar<M>) {
     return mask ? 1U : 0U;
   } else {
-#if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
-    return _mm512_movepi64_mask(std::bit_cast<__m512i>(mask));
-#elif defined(RMCORE_X86_VECTORS) && defined(__AVX2__)
-    return static_cast<unsigned>(_mm256_movemask_pd(std::bit_cast<__m256d>(mask)));
-#elif defined(RMCORE_X86_VECTORS)
-    return static_cast<unsigned>(_mm_movemask_pd(std::bit_cast<__m128d>(mask)));
+#ifdef RMCORE_X86_VECTORS
+#ifdef __AVX512DQ__
+    if constexpr (sizeof(M) == 64) return _mm512_movepi64_mask(std::bit_cast<__m512i>(mask));
+#endif
+#ifdef __AVX2__
+    if constexpr (sizeof(M) == 32) {
+      return static_cast<unsigned>(_mm256_movemask_pd(std::bit_cast<__m256d>(mask)));
+    }
+#endif
+    if constexpr (sizeof(M) == 16) {
+      return static_cast<unsigned>(_mm_movemask_pd(std::bit_cast<__m128d>(mask)));
+    }
 #else
     return static_cast<unsigned>((mask[0] & 1) | (mask[1] & 2));
 #endif
@@ -166,7 +196,7 @@ RMCORE_INLINE L abs(L x) {
   if constexpr (Scalar<L>) {
     return std::abs(x);
   } else {
-    return std::bit_cast<L>(to_bits(x) & ~sign_bit);
+    return std::bit_cast<L>(std::bit_cast<Mask<L>>(x) & INT64_MAX);
   }
 }
 

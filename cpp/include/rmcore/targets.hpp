@@ -61,6 +61,18 @@ struct TanhLanes {
   }
 };
 
+template <class L>
+struct SamplesLanes {
+  const double* data;
+  std::size_t problems;  // how many there are in each row of the data
+  std::size_t count;
+
+  RMCORE_INLINE L operator()(L x, std::int64_t k) const {
+    const double* row = data + static_cast<std::size_t>(k - 1) * problems;
+    return x - (problems == 1 ? lanes::splat<L>(*row) : lanes::load<L>(row, count));
+  }
+};
+
 }  // namespace RMCORE_ISA
 
 /// At least one coefficient, lowest power first. `noise` is the standard deviation of the Gaussian
@@ -84,6 +96,18 @@ struct Tanh {
   template <class L>
   [[nodiscard]] RMCORE_INLINE TanhLanes<L> at(std::size_t first, std::size_t count) const {
     return {root.load<L>(first, count), scale.load<L>(first, count)};
+  }
+};
+
+/// x - data[k] at step k, for Robbins-Monro. Each step has a row of `problems` samples, or one
+/// sample that all problems share.
+struct Samples {
+  std::span<const double> data;
+  std::size_t problems = 1;
+
+  template <class L>
+  [[nodiscard]] RMCORE_INLINE SamplesLanes<L> at(std::size_t first, std::size_t count) const {
+    return {data.data() + (problems == 1 ? 0 : first), problems, count};
   }
 };
 
