@@ -1,0 +1,116 @@
+// The weighted sums of d and d^2, where d = x * scale - centre.
+//
+// Adding a sample or a block takes no division, and loses nothing while the centre and the scale
+// suit the data, which `is_sound` tests. When they do not, `absorb` moves them in wide arithmetic.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "rmcore/lanes.hpp"
+#include "rmcore/mean/wide.hpp"
+
+namespace rmcore::means {
+
+template <class L>
+struct Deviations {
+  L centre{};  // once a sample is infinite or NaN, this is the mean and the sums are zero
+  L scale = lanes::splat<L>(1);  // a power of two, and 1 unless squares would leave the range
+  Sums<L> sums;
+};
+
+/// Whether sums with this total weight give the mean and the variance to full precision.
+template <class L>
+RMCORE_INLINE lanes::Mask<L> is_sound(L centre, L sum, L squares, double weight) {
+  const L at_centre = centre * centre * weight;
+  const L size = squares + at_centre;
+  // The variance is a difference of the two sides here, and must not cancel by over three bits.
+  const auto is_central = sum * sum <= squares * (0.875 * weight);
+  // Rounding errors follow |d|, which must therefore be no larger than |x| on the whole.
+  const auto is_modest = centre == 0 || squares <= 0.4 * at_centre;
+  return is_central && is_modest && size >= 0x1p-400 * weight && size <= 0x1p400 * weight;
+}
+
+/// A centre that makes these sums sound with room to spare: zero, unless the data are offset.
+template <class L>
+RMCORE_INLINE L best_centre(L centre, L sum, L squares, double weight) {
+  const L offset = sum / weight;
+  const L mean = centre + offset;
+  const L sd = lanes::sqrt(lanes::max(squares / weight - offset * offset, L{}));
+  // With few digits in the centre, whole numbers give exact sums.
+  const L coarse = sd * 0x1p48;
+  const L rounded = (mean + coarse) - coarse;
+  const L near = lanes::select(lanes::abs(rounded - mean) <= 0.25 * sd, rounded, mean);
+  return lanes::select(lanes::abs(mean) <= 2 * sd, L{}, near);
+}
+
+inline bool is_sound(const Deviations<double>& of, double weight) {
+  return is_sound(of.centre, of.sums.values.high, of.sums.squares.high, weight);
+}
+
+/// Whether every sample so far was zero. That is never sound, since underflow looks the same.
+inline bool is_zero(const Deviations<double>& of) {
+  return of.centre == 0 && of.sums.values.high == 0 && of.sums.squares.high == 0;
+}
+
+inline void move_centre(Deviations<double>& of, Wide<double> weight, double centre) {
+  if (centre == of.centre) return;
+  const Wide<double> move = exact_sum(centre, -of.centre);
+  const Wide<double> sum = of.sums.values - weight * move;
+  const Wide<double> squares = of.sums.squares - move * (of.sums.values + sum);
+  of.centre = centre;
+  of.sums = {sum, squares.high > 0 ? squares : Wide<double>{}};
+}
+
+inline void move_scale(Deviations<double>& of, double scale) {
+  if (scale == of.scale) return;
+  const int shift = std::ilogb(scale) - std::ilogb(of.scale);
+  of = {
+      std::ldexp(of.centre, shift),
+      scale,
+      {times_power_of_two(of.sums.values, shift), times_power_of_two(of.sums.squares, 2 * shift)}};
+}
+
+/// Follows the weights when they are all multiplied by 2^`shift`.
+inline void multiply_weights(Deviations<double>& of, int shift) {
+  of.sums = {times_power_of_two(of.sums.values, shift), times_power_of_two(of.sums.squares, shift)};
+}
+
+/// The typical size of the samples, before scaling.
+inline double magnitude(const Deviations<double>& of, double weight) {
+  const double spread = of.sums.squares.high == 0 ? 0 : std::sqrt(of.sums.squares.high / weight);
+  const double size = std::max(std::abs(of.centre), spread);
+  return of.scale == 1 ? size : std::min(size / of.scale, std::numeric_limits<double>::max());
+}
+
+/// Adds the samples of `other`, whatever their centre and scale. Either weight may be zero.
+inline void absorb(Deviations<double>& into, Wide<double> weight, Deviations<double> other,
+                   Wide<double> other_weight) {
+  if (!std::isfinite(into.centre) || !std::isfinite(other.centre)) {
+    into = {into.centre + other.centre, 1, {}};
+    return;
+  }
+  if (other_weight.high == 0) return;
+  if (other_weight.high > weight.high) {  // the heavier one's centre is the better for both
+    std::swap(into, other);
+    std::swap(weight, other_weight);
+  }
+  if (other_weight.high == 0) other = {};
+  const double size = std::max(magnitude(into, weight.high), magnitude(other, other_weight.high));
+  const bool is_ordinary = size == 0 || (size >= 0x1p-150 && size <= 0x1p150);
+  const double scale =
+      is_ordinary ? 1 : std::ldexp(1.0, -std::clamp(std::ilogb(size), -1000, 1000));
+  move_scale(into, scale);
+  move_scale(other, scale);
+
+  move_centre(other, other_weight, into.centre);
+  auto& [values, squares] = into.sums;
+  values += other.sums.values;
+  squares += other.sums.squares;
+  weight += other_weight;
+  if (is_sound(into, weight.high)) return;
+  move_centre(into, weight, best_centre(into.centre, values.high, squares.high, weight.high));
+}
+
+}  // namespace rmcore::means

@@ -1,0 +1,129 @@
+// A request to take many samples, and the reader that hands them out in clean blocks of doubles.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "rmcore/mean/kernels.hpp"
+#include "rmcore/mean/table.hpp"
+
+namespace rmcore {
+
+/// What a NaN sample does: make the mean NaN, get left out, or fail the call.
+enum class NanPolicy : std::uint8_t { propagate, omit, refuse };
+
+}  // namespace rmcore
+
+namespace rmcore::means {
+
+enum class Fault : std::uint8_t { none, weight, step, nan };
+
+/// Writes the steps from k = `first` on, and returns whether they are all valid.
+using Steps = std::function<bool(std::int64_t first, std::span<double> steps)>;
+
+struct Job {
+  const Kernels* kernels = nullptr;
+  Table samples;
+  Table weights{};  // one column for all the columns of samples, or one for each
+  Table mask{};     // nonzero where a sample is to be left out
+  NanPolicy nan_policy = NanPolicy::propagate;
+  Steps steps{};  // not together with weights
+};
+
+struct Block {
+  const double* x;
+  const double* w;  // null if every weight is 1
+  std::size_t size;
+};
+
+/// Holds the buffers for one thread's share of a job.
+class Reader {
+ public:
+  explicit Reader(const Job& job) : job_(&job) {}
+
+  [[nodiscard]] const Job& job() const { return *job_; }
+  [[nodiscard]] const Kernels& kernels() const { return *job_->kernels; }
+
+  Fault fault = Fault::none;
+  // For callers to work in. The buffers are few so that they fit on any thread's stack.
+  alignas(64) double spare_samples[block_size];
+  double spare_weights[block_size];
+
+  bool fail(Fault cause) {
+    fault = cause;
+    return false;
+  }
+
+  /// Up to `block_size` rows of a column, without those that are to be left out. Check `fault`.
+  Block read(std::size_t row, std::size_t column, std::size_t n, bool keep_weightless = true) {
+    const Table& weights = job_->weights;
+    Block block{job_->samples.down(row, column, n, x_), nullptr, n};
+    if (weights) block.w = weights.down(row, weights.layout.columns == 1 ? 0 : column, n, w_);
+
+    const double* x = block.x;
+    const double* w = block.w;
+    const NanPolicy policy = job_->nan_policy;
+    const bool omits = policy == NanPolicy::omit;
+    const bool drops_weightless =
+        w != nullptr && !keep_weightless && std::count(w, w + n, 0.0) != 0;
+    if (job_->mask || drops_weightless) {
+      const double* mask = job_->mask ? job_->mask.down(row, column, n, spare_samples) : nullptr;
+      compact(block, [=](std::size_t i) {
+        return (mask == nullptr || mask[i] == 0) & !(omits && std::isnan(x[i])) &
+               !(drops_weightless && w[i] == 0);
+      });
+    } else if (omits && kernels().has_nan(x, n)) {
+      compact(block, [=](std::size_t i) { return !std::isnan(x[i]); });
+    }
+    if (policy == NanPolicy::refuse && kernels().has_nan(block.x, block.size)) fail(Fault::nan);
+    return block;
+  }
+
+  /// After a `read` that left rows out: how many it had kept, up to and including each row.
+  [[nodiscard]] const std::uint16_t* kept_so_far() const { return kept_so_far_; }
+
+  /// The `n` steps that follow `count` samples, or null if one is invalid. Columns usually ask
+  /// for the same steps in turn, so the last are kept.
+  const double* steps(std::uint64_t count, std::size_t n) {
+    if (count != steps_after_ || n > steps_held_) {
+      steps_after_ = count;
+      steps_held_ = n;
+      if (!job_->steps(static_cast<std::int64_t>(count + 1), {w_, n})) fail(Fault::step);
+    }
+    return fault == Fault::none ? w_ : nullptr;
+  }
+
+ private:
+  /// Free of branches, since gaps in real data come at random.
+  template <class Keep>
+  void compact(Block& block, const Keep& keep) {
+    const auto [x, w, n] = block;
+    std::size_t kept = 0;
+    bool has_negative = false;
+    for (std::size_t i = 0; i < n; ++i) {
+      const bool is_kept = keep(i);
+      x_[kept] = x[i];
+      if (w != nullptr) {
+        has_negative |= w[i] < 0;
+        w_[kept] = w[i];
+      }
+      kept += is_kept ? 1U : 0U;
+      kept_so_far_[i] = static_cast<std::uint16_t>(kept);
+    }
+    if (has_negative) fail(Fault::weight);
+    block = {x_, w == nullptr ? nullptr : w_, kept};
+  }
+
+  const Job* job_;
+  std::uint64_t steps_after_ = 0;
+  std::size_t steps_held_ = 0;
+  alignas(64) double x_[block_size];
+  double w_[block_size];  // weights or steps
+  std::uint16_t kept_so_far_[block_size];
+};
+
+}  // namespace rmcore::means

@@ -1,0 +1,31 @@
+// The kernels, for the instruction set that this file is compiled for.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+#include "rmcore/mean/kernels.hpp"
+#include "rmcore/mean/simd_scans.hpp"
+#include "rmcore/mean/simd_sums.hpp"
+
+namespace rmcore::inline RMCORE_ISA::mean_simd {
+
+inline constexpr means::Kernels kernels{sum_deviations, sum_weights, has_nan,
+                                        add_rows,       scan_sums,   scan_steps};
+
+/// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
+template <class T>
+void convert(const std::byte* from, std::ptrdiff_t stride, std::size_t n, double* to) {
+  const auto read_every = [&](std::ptrdiff_t bytes) {
+    for (std::size_t i = 0; i < n; ++i) {
+      T value;
+      std::memcpy(&value, from + static_cast<std::ptrdiff_t>(i) * bytes, sizeof value);
+      to[i] = static_cast<double>(value);
+    }
+  };
+  constexpr auto packed = static_cast<std::ptrdiff_t>(sizeof(T));
+  if (stride == packed) return read_every(packed);  // a constant, so that the loop vectorizes
+  read_every(stride);
+}
+
+}  // namespace rmcore::inline RMCORE_ISA::mean_simd

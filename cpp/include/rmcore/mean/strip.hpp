@@ -1,0 +1,177 @@
+// The moments of adjacent elements of vector samples, laid out so that SIMD can run across them.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+#include <vector>
+
+#include "rmcore/mean/series.hpp"
+
+namespace rmcore::means {
+
+class Strip {
+ public:
+  static constexpr std::size_t most_columns = 512;
+
+  explicit Strip(std::size_t columns)
+      : columns_(columns), planes_(deviation_planes * columns), weights_(1) {
+    std::fill_n(planes_.data() + columns, columns, 1.0);  // the scales
+  }
+
+  [[nodiscard]] std::size_t columns() const { return columns_; }
+
+  /// The weights of each column, or just one entry while they all agree.
+  [[nodiscard]] const std::vector<Weights>& weights() const { return weights_; }
+
+  [[nodiscard]] Moments operator[](std::size_t column) const {
+    const auto at = [&](std::size_t plane) { return planes_[plane * columns_ + column]; };
+    return {weights_[shares_weights() ? 0 : column],
+            {at(0), at(1), {{at(2), at(3)}, {at(4), at(5)}}}};
+  }
+
+  /// Calls `change(moments, column)` for each column, until one returns false.
+  template <class Change>
+  bool change_each(const Change& change) {
+    const bool was_shared = shares_weights();
+    const Weights old = weights_[0];
+    for (std::size_t column = 0; column < columns_; ++column) {
+      Moments moments = (*this)[column];
+      if (was_shared) moments.weights = old;
+      if (!change(moments, column)) return false;
+      put(column, moments.deviations);
+      if (shares_weights() && column > 0 && moments.weights != weights_[0]) {
+        weights_.resize(columns_, Weights(weights_[0]));
+      }
+      weights_[shares_weights() ? 0 : column] = moments.weights;
+    }
+    return true;
+  }
+
+  void merge(const Strip& other) {
+    change_each([&](Moments& moments, std::size_t column) {
+      moments.merge(other[column]);
+      return true;
+    });
+  }
+
+  /// Adds rows `first` to `last` of this strip's columns, which start at `column` in the job.
+  bool add(Reader& reader, std::size_t column, std::size_t first, std::size_t last) {
+    if (suits_rows(reader.job(), last - first)) first = add_by_rows(reader, column, first, last);
+    // All the columns take a block of rows in turn, while it is in the cache.
+    for (std::size_t row = first; row < last && reader.fault == Fault::none; row += block_size) {
+      change_each([&](Moments& moments, std::size_t own) {
+        return add_series(moments, reader, column + own, row, std::min(last, row + block_size));
+      });
+    }
+    return reader.fault == Fault::none;
+  }
+
+ private:
+  [[nodiscard]] bool shares_weights() const { return weights_.size() == 1; }
+
+  void put(std::size_t column, const Deviations<double>& deviations) {
+    const auto& [values, squares] = deviations.sums;
+    const double fields[deviation_planes] = {deviations.centre, deviations.scale, values.high,
+                                             values.low,        squares.high,     squares.low};
+    for (std::size_t plane = 0; plane < deviation_planes; ++plane) {
+      planes_[plane * columns_ + column] = fields[plane];
+    }
+  }
+
+  [[nodiscard]] bool suits_rows(const Job& job, std::size_t rows) const {
+    if (!shares_weights() || job.mask || job.weights.layout.columns > 1) return false;
+    const Layout& layout = job.samples.layout;
+    return rows < 128 ||
+           (columns_ >= 12 && std::abs(layout.column_stride) < std::abs(layout.row_stride));
+  }
+
+  /// Returns the row at which it stopped: `last`, or one with a NaN that is not to propagate.
+  std::size_t add_by_rows(Reader& reader, std::size_t column, std::size_t first, std::size_t last) {
+    const Job& job = reader.job();
+    alignas(64) double buffers[RowGroup::capacity][most_columns];
+    RowGroup group{};
+    Weights after = weights_[0];
+    const auto flush = [&] {
+      add_group(reader.kernels(), group, after);
+      group.size = 0;
+    };
+    const double* factors = nullptr;  // the steps or the weights of a block of rows
+    std::size_t row = first;
+    for (; row < last; ++row) {
+      const std::size_t in_block = (row - first) % block_size;
+      if (in_block == 0) {
+        const std::size_t n = std::min(block_size, last - row);
+        if (job.weights) factors = job.weights.down(row, 0, n, reader.spare_weights);
+        if (job.steps && job.nan_policy != NanPolicy::omit) factors = reader.steps(after.count, n);
+      }
+      const double* x = job.samples.across(row, column, columns_, buffers[group.size]);
+      if (job.nan_policy != NanPolicy::propagate && reader.kernels().has_nan(x, columns_)) break;
+      double factor = factors == nullptr ? 1 : factors[in_block];
+      if (job.steps && factors == nullptr) {  // never ask for a step that no sample may take
+        if (const double* step = reader.steps(after.count, 1)) factor = *step;
+      }
+      if (!is_valid_weight(factor)) reader.fail(Fault::weight);
+      if (reader.fault != Fault::none) break;
+
+      const bool is_ordinary = job.steps ? after.empty() || (factor < 1 && after.has_room_to_grow())
+                                         : after.has_room_for(factor);
+      if (!is_ordinary) {
+        flush();
+        change_each([&](Moments& moments, std::size_t own) {
+          job.steps ? moments.step(x[own], factor) : moments.add(x[own], factor);
+          return true;
+        });
+        after = weights_[0];
+        continue;
+      }
+      const double weight = job.steps ? after.weight_for(factor) : factor * after.scale;
+      weight == 1 && after.all_ones() ? after.add_ones(1) : after.add(weight);
+      if (weight == 0) continue;
+      group.rows[group.size] = x;
+      group.weights[group.size] = weight;
+      if (++group.size == RowGroup::capacity) flush();
+    }
+    flush();
+    return row;
+  }
+
+  void add_group(const Kernels& kernels, RowGroup& group, const Weights& after) {
+    if (group.size > 0) {
+      group.total_weight = after.total.high;
+      group.is_first = weights_[0].empty();
+      std::uint16_t unsound[most_columns];
+      const std::size_t listed = kernels.add_rows(planes_.data(), columns_, group, unsound);
+      for (const std::size_t column : std::span(unsound, listed)) {
+        Moments moments = (*this)[column];
+        for (std::size_t row = 0; row < group.size; ++row) {
+          moments.add_scaled(group.rows[row][column], group.weights[row]);
+        }
+        put(column, moments.deviations);
+      }
+    }
+    weights_[0] = after;
+  }
+
+  std::size_t columns_;
+  std::vector<double> planes_;
+  std::vector<Weights> weights_;
+};
+
+/// Empty strips for vector samples with this many elements.
+inline std::vector<Strip> strips_for(std::size_t columns) {
+  std::vector<Strip> strips;
+  for (std::size_t first = 0; first < columns; first += Strip::most_columns) {
+    strips.emplace_back(std::min(Strip::most_columns, columns - first));
+  }
+  return strips;
+}
+
+/// `others` are as wide as `strips`, and not the same objects.
+inline void merge(std::span<Strip> strips, std::span<const Strip> others) {
+  for (std::size_t i = 0; i < strips.size(); ++i) strips[i].merge(others[i]);
+}
+
+}  // namespace rmcore::means

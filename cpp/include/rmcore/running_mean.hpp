@@ -1,0 +1,44 @@
+// Every intermediate value of a mean.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <ranges>
+#include <span>
+
+#include "rmcore/mean/ranges.hpp"
+#include "rmcore/mean/scan.hpp"
+
+namespace rmcore {
+
+struct RunningMeanOptions {
+  std::size_t columns = 1;            // the elements of each sample, which lie side by side
+  std::span<const double> weights{};  // one for each sample, or none; not under a schedule
+  std::span<const double> initial{};  // under a schedule: one start, one for each column, or none
+  NanPolicy nan_policy = NanPolicy::propagate;
+  Execution execution{};  // its threads may call the schedule at the same time
+};
+
+/// Fills `out`, a float or double range as long as `samples` that does not overlap it.
+template <means::Numbers Samples, std::ranges::contiguous_range Out,
+          means::Stepping Schedule = SampleMean>
+  requires std::floating_point<std::ranges::range_value_t<Out>>
+[[nodiscard]] Status running_mean(const Samples& samples, Out&& out, const Schedule& schedule = {},
+                                  const RunningMeanOptions& options = {}) {
+  using T = std::ranges::range_value_t<Out>;
+  const std::size_t size = std::ranges::size(samples);
+  const std::size_t columns = options.columns;
+  const std::size_t starts = options.initial.size();
+  const bool has_valid_start =
+      starts == 0 || (!means::Unscheduled<Schedule> && (starts == 1 || starts == columns));
+  if (columns == 0 || size % columns != 0 || std::ranges::size(out) != size || !has_valid_start) {
+    return Status::invalid_argument;
+  }
+  means::Job job = means::job_for(samples, schedule, columns);
+  job.nan_policy = options.nan_policy;
+  if (!means::set_weights(job, options.weights)) return Status::invalid_argument;
+  const means::Output<T> output{std::ranges::data(out), means::row_major<T>(size, columns)};
+  return means::status_of(means::scan(job, options.initial, output, options.execution));
+}
+
+}  // namespace rmcore

@@ -1,0 +1,65 @@
+"""The options that `Mean` and `running_mean` share, and the errors that their loops report."""
+
+from typing import Any, Literal, NoReturn, TypeAlias
+
+import numpy as np
+
+from rmcore import _arguments, schedules
+from rmcore._mean.samples import Array
+
+NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
+NAN_POLICIES: tuple[NanPolicy, ...] = ("propagate", "omit", "raise")  # in the core's order
+
+_BAD_WEIGHT, _BAD_STEP = 1, 2  # the core's faults; the other is a NaN
+
+
+def nan_policy_index(nan_policy: Any) -> int:
+    if not isinstance(nan_policy, str) or nan_policy not in NAN_POLICIES:
+        raise ValueError(f"nan_policy must be 'propagate', 'omit' or 'raise', not {nan_policy!r}")
+    return NAN_POLICIES.index(nan_policy)
+
+
+def describe(schedule: schedules.Schedule | None) -> "schedules._Description | None":
+    """Return the schedule as the bindings take it, or None where it gives the sample mean."""
+    if schedule is None:
+        return None
+    description = schedules._describe(schedule)
+    if isinstance(description, np.ndarray):
+        return description.copy()  # a mean keeps it, and the caller may change theirs
+    return None if description == (1, 1, 0) else description
+
+
+def checked_initial(
+    initial: object, description: "schedules._Description | None"
+) -> _arguments.Column | None:
+    if initial is None:
+        return None
+    start = _arguments.finite_values(initial, "initial")
+    if _first_step(description) == 1:
+        raise ValueError(
+            "initial would be erased, since the first step is 1; use a schedule that starts "
+            "lower, such as Harmonic(offset=n), which counts it as n samples"
+        )
+    return start
+
+
+def _first_step(description: "schedules._Description | None") -> object:
+    if description is None:
+        return 1
+    if isinstance(description, tuple):
+        return schedules.Power(*description)(1)
+    return description[0] if isinstance(description, np.ndarray) else description(1)
+
+
+def refuse_weights_under(schedule: schedules.Schedule | None) -> None:
+    if schedule is not None:
+        raise ValueError("weights cannot go with a schedule, whose steps already set the weights")
+
+
+def raise_fault(fault: int, weights: Array | None) -> NoReturn:
+    if fault == _BAD_WEIGHT and weights is not None:
+        bad = weights[_arguments.first_index(~((weights >= 0) & (weights < np.inf)))]
+        raise ValueError(f"weights must be finite and zero or more, but one is {bad}")
+    if fault == _BAD_STEP:
+        raise ValueError("schedule gave a step that is not finite")
+    raise ValueError("a sample is NaN, and nan_policy is 'raise'")

@@ -1,0 +1,164 @@
+"""Turns whatever holds the samples into NumPy arrays, without copying a large one whole."""
+
+import itertools
+import math
+import reprlib
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rmcore import _arguments
+from rmcore._core import mean as core
+
+Array: TypeAlias = NDArray[Any]  # of real numbers, perhaps masked
+Batch: TypeAlias = tuple[Array, Array | None]  # samples along axis 0, and their weights
+
+BATCH_NUMBERS = 2**18
+SLICE_NUMBERS = 2**20
+
+
+def as_array(value: Any, name: str) -> Array:
+    """Return real numbers in the dtype and layout they have, and with their mask."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(value, masked.MaskedArray):
+        data = value.filled(0) if value.dtype.kind == "O" else value.data
+        return np.ma.MaskedArray(as_array(data, name), value.mask)
+    if isinstance(value, list | tuple):
+        return _sequence_as_array(value, name)
+    if not isinstance(value, bytearray) and (array := np.asarray(value)).dtype.kind in "fiub":
+        return array
+    return _as_floats(value, name)
+
+
+def _as_floats(value: Any, name: str) -> Array:
+    try:
+        return _arguments.real_array(bytes(value) if isinstance(value, bytearray) else value, name)
+    except OverflowError:
+        raise ValueError(
+            f"{name} must fit in a float, and {reprlib.repr(value)} does not"
+        ) from None
+
+
+def _sequence_as_array(items: list[Any] | tuple[Any, ...], name: str) -> Array:
+    numbers = np.empty(len(items))
+    written, others = core.read_numbers(iter(items), numbers)
+    if not others:
+        return numbers[:written]
+    masked = sys.modules.get("numpy.ma")
+    if masked and any(issubclass(kind, masked.MaskedArray) for kind in set(map(type, items))):
+        return np.ma.stack([as_array(item, name) for item in items])
+    if not isinstance(others[0], Iterable):
+        _as_floats(others[0], name)  # so that an error shows the item, not the list's first few
+    return _as_floats(items, name)
+
+
+def split_mask(array: Array) -> tuple[Array, Array | None]:
+    if type(array) is np.ndarray:
+        return array, None
+    mask = np.ma.getmask(array)
+    return np.ma.getdata(array), mask if isinstance(mask, np.ndarray) else None
+
+
+def checked_weights(weights: Any, shape: _arguments.Shape) -> Array:
+    """Return one weight for each sample, or for each number. A masked weight is zero."""
+    array = as_array(weights, "weights")
+    if array.shape != shape[:1] and array.shape != shape:
+        either = f"{shape[:1]} or {shape}" if len(shape) > 1 else f"{shape}"
+        raise ValueError(
+            f"weights must have shape {either} to match the samples, not {array.shape}"
+        )
+    return array if type(array) is np.ndarray else np.ma.filled(array, 0)
+
+
+def is_array_like(value: Any) -> bool:
+    return hasattr(value, "__array__") or isinstance(value, list | tuple | memoryview)
+
+
+def checked_iterator(value: Any, name: str) -> Iterator[Any]:
+    if not isinstance(value, str | bytes | bytearray | Mapping):
+        try:
+            items: Iterator[Any] = iter(value)
+            return items
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be an array or an iterable of numbers, not {reprlib.repr(value)}")
+
+
+def whole(value: Any, name: str) -> Array:
+    """Return all of an array or an iterable, with at least one axis."""
+    if not is_array_like(value):
+        parts = list(_gather(checked_iterator(value, name), name)) or [np.empty(0)]
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise ValueError(f"{name} must all have one shape")
+        is_masked = any(type(part) is not np.ndarray for part in parts)
+        return np.ma.concatenate(parts) if is_masked else np.concatenate(parts)
+    array = as_array(value, name)
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array or an iterable, not the one number {value}")
+    return array
+
+
+def fits_one_array(samples: Any) -> bool:
+    """Whether converting the samples at once takes little memory beside what they hold."""
+    if isinstance(samples, list | tuple):
+        return not samples or getattr(samples[0], "size", 1) <= 1024
+    if isinstance(samples, np.ndarray):
+        return samples.dtype.kind != "O" or samples.size <= SLICE_NUMBERS
+    if not is_array_like(samples):
+        return False
+    shape = getattr(samples, "shape", ())
+    return math.prod(shape) <= SLICE_NUMBERS or not hasattr(samples, "__getitem__")
+
+
+def batches(samples: Any, weights: Any) -> Iterator[Batch]:
+    """Yield the samples a part at a time, each with its weights."""
+    if hasattr(samples, "__array__"):
+        parts = _slices(samples)
+    else:
+        parts = _gather(checked_iterator(samples, "samples"), "samples")
+    if weights is None:
+        yield from ((part, None) for part in parts)
+        return
+    listed = whole(weights, "weights") if is_array_like(weights) else None
+    unread = iter(()) if listed is not None else checked_iterator(weights, "weights")
+    done = 0
+    for part in parts:
+        if listed is None:
+            own = as_array(list(itertools.islice(unread, len(part))), "weights")
+        else:
+            own = listed[done : done + len(part)]
+        if len(own) < len(part):
+            raise ValueError(f"weights ran out after {done + len(own):,}, before the samples did")
+        done += len(part)
+        yield part, checked_weights(own, part.shape)
+    if any(True for _ in unread) or (listed is not None and len(listed) > done):
+        raise ValueError(f"weights go on after the last of the {done:,} samples")
+
+
+def _slices(table: Any) -> Iterator[Array]:
+    """Cut up a column, a data frame or an array on disk, which may need a copy to convert."""
+    rows, *sample_shape = table.shape
+    step = max(1, SLICE_NUMBERS // math.prod(sample_shape))
+    by_position = getattr(table, "iloc", table)
+    for first in range(0, rows, step):
+        yield as_array(by_position[first : first + step], "samples")
+
+
+def _gather(items: Iterator[Any], name: str) -> Iterator[Array]:
+    """Yield runs of plain numbers as arrays, and any other item as a run of one."""
+    size = 256
+    while True:
+        numbers = np.empty(size)
+        written, others = core.read_numbers(items, numbers)
+        if written:
+            yield numbers[:written]
+        if others:
+            yield as_array(others[0], name)[np.newaxis].copy()  # a generator may reuse its array
+        elif written < size:
+            return
+        size = 256 if others else min(8 * size, BATCH_NUMBERS)
