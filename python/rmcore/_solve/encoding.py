@@ -1,0 +1,121 @@
+"""A Solver's state as versioned JSON text, for checkpoints and pickles alike."""
+
+import base64
+import json
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+
+from rmcore._solve.noise import Noise, Streams
+from rmcore._solve.problem import Problem
+from rmcore._solve.state import Batch, State, engine_type
+
+FORMAT = "rmcore.solve"
+VERSION = 1
+LONGEST_LIST = 64  # longer arrays go as base64, which is thirty times quicker to write
+
+
+def encode(state: State) -> str:
+    batch, noise = state.batch, state.noise
+    fields, position = state.engine.save()
+    if batch is not None:
+        batch = batch.after(fields["evaluations"])
+    sections = {
+        "run": {
+            "vector": state.problem.vector,
+            "args": state.args_digest,
+            "failed_at": state.failed_at,
+            "batch_x": _pack(np.empty(0) if batch is None else batch.x),
+            "batch_y": _pack(np.empty(0) if batch is None else batch.y),
+        },
+        "noise": {
+            "seeded": noise.seeded,
+            "key": f"{noise.streams.key:032x}",
+            "attempt": noise.streams.attempt,
+            "spawned": noise.spawned,
+            "position": position,
+        },
+        "solver": {name: _pack(value) for name, value in fields.items()},
+    }
+    texts = _texts(sections)
+    head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(texts)}
+    lines = ",\n".join(f'"{name}": {text}' for name, text in (_texts(head) | texts).items())
+    return f"{{\n{lines}\n}}\n"
+
+
+def decode(text: str | bytes, name: str) -> State:
+    """Raise ValueError, calling the text `name`, unless it holds a sound state."""
+    try:
+        document = json.loads(text)  # which takes any UTF, with a byte order mark or without
+    except (ValueError, RecursionError) as error:
+        problem = f"it is not valid JSON ({error})" if text else "it is empty"
+        raise ValueError(f"{name} is damaged, or is no checkpoint: {problem}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'{name} is damaged, or is no checkpoint: its format is not "{FORMAT}"')
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"{name} is from a newer version of rmcore: it has format version {version}, and "
+            f"this release reads up to {VERSION}; upgrade rmcore to open it"
+        )
+    try:
+        if version != VERSION:
+            raise ValueError(f"its version is {version!r}")
+        sections = {section: document[section] for section in ("run", "noise", "solver")}
+        if document["checksum"] != _checksum(_texts(sections)):
+            raise ValueError("its contents do not match its checksum")
+        return _restore(**sections)
+    except KeyError as error:
+        raise ValueError(f"{name} is damaged: {error} is missing") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"{name} is damaged: {error}") from None
+
+
+def _restore(run: Any, noise: Any, solver: Any) -> State:
+    fields = {name: _unpack(value) for name, value in solver.items()}
+    engine = engine_type(len(fields["start"])).load(fields, run["vector"])
+    engine.set_position(noise["position"])
+    start, target, low, high = (fields[k].tolist() for k in ("start", "target", "low", "high"))
+    problem = Problem(start, target, low, high, fields["integer"], run["vector"])
+    x, y = (_unpack(run[k]).reshape(-1, *problem.shape) for k in ("batch_x", "batch_y"))
+    if x.shape != y.shape:
+        raise ValueError("batch_x and batch_y differ in length")
+    streams = Streams(int(noise["key"], 16), noise["attempt"])
+    return State(
+        problem,
+        engine,
+        Noise(streams, noise["seeded"], noise["spawned"]),
+        Batch(engine.evaluations(), x, y) if len(x) else None,
+        run["failed_at"],
+        known_digest=run["args"],
+    )
+
+
+def _texts(sections: dict[str, Any]) -> dict[str, str]:
+    return {k: json.dumps(v, sort_keys=True, allow_nan=False) for k, v in sections.items()}
+
+
+def _checksum(texts: dict[str, str]) -> str:
+    """It is of the values rather than the file, which may be indented or get other line ends."""
+    checksum = 0
+    for text in texts.values():
+        checksum = zlib.crc32(text.encode(), checksum)
+    return f"{checksum:08x}"
+
+
+def _pack(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.size <= LONGEST_LIST:
+            return [_pack(number) for number in value.ravel().tolist()]
+        return {"float64": base64.b64encode(value.astype("<f8").data).decode()}
+    return value if math.isfinite(value) else str(value)
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, list):
+        return np.array([float(number) for number in value])
+    if isinstance(value, dict):
+        return np.frombuffer(base64.b64decode(value["float64"]), "<f8").astype(np.float64)
+    return float(value) if isinstance(value, str) else value

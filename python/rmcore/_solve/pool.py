@@ -1,0 +1,181 @@
+"""Evaluates a target on an executor, a batch at a time.
+
+Neither the points nor their random streams depend on how a batch is cut into chunks or on the
+order in which those return, so the answer is the same on any executor.
+"""
+
+import concurrent.futures
+import math
+import queue
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import numpy as np
+
+from rmcore import _arguments
+from rmcore._arguments import FloatArray
+from rmcore._core import solve as core
+from rmcore._solve.state import Batch, NotANumber, State
+from rmcore._solve.worker import Chunk, Job, Outcome
+
+SHARES = 64  # a batch is cut into about this many chunks, where they are worth sending
+SHORTEST_CHUNK, USUAL_CHUNK = 0.005, 0.1  # seconds
+FEWEST_ROWS = 8  # in a vectorized call
+MOST_PENDING = 4096
+PAUSE_EVERY = 0.25  # seconds
+GRACE = 0.5  # seconds for which a failed run waits for the tasks already running
+
+
+def check_executor(executor: object, g: Any, args: tuple[Any, ...]) -> None:
+    if not isinstance(executor, Executor):
+        hint = "; for a Dask client, pass client.get_executor()" * hasattr(executor, "get_executor")
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}{hint}"
+        )
+    if not _arguments.takes_rng(g, 1 + len(args)):
+        raise TypeError(
+            "with an executor, g must have a parameter named rng and draw all its noise from it: "
+            "a generator of g's own is copied into each worker, where it repeats its noise and "
+            "makes the interval falsely narrow"
+        )
+
+
+class Pool:
+    def __init__(
+        self,
+        executor: Executor,
+        state: State,
+        g: Any,
+        args: tuple[Any, ...],
+        vectorized: bool,
+        pause: Callable[[], None],
+    ) -> None:
+        self._executor, self._state, self._pause = executor, state, pause
+        self._job = Job(g, args, state.noise.streams, state.problem.integer, vectorized)
+        self._unsent: deque[range] = deque()  # rows of the batch
+        self._pending: dict[Future[Outcome], range] = {}
+        self._returned: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._seconds_a_row = math.inf
+        self._next_pause = time.monotonic() + PAUSE_EVERY
+        self._raised_at: int | None = None
+
+    def run(self) -> NotANumber | None:
+        state = self._state
+        while len(x := core.next_points(state.engine)):
+            batch = self._open(x)
+            try:
+                nan = self._evaluate(batch)
+            finally:
+                self._abandon(batch)
+                self._record(batch)
+                if self._raised_at is not None:
+                    state.note_error(self._raised_at)
+            if nan:
+                return nan
+        return None
+
+    def _open(self, x: FloatArray) -> Batch:
+        """Start a batch with whatever an earlier run had finished of it."""
+        state = self._state
+        batch = Batch(state.engine.evaluations(), x, np.full_like(x, np.nan))
+        if state.batch is not None:
+            kept = state.batch.after(batch.first).y[: len(x)]
+            batch.y[: len(kept)] = kept
+        state.batch = batch
+        return batch
+
+    def _evaluate(self, batch: Batch) -> NotANumber | None:
+        self._unsent = _unfinished_calls(batch, self._call_rows(batch))
+        while self._unsent or self._pending:
+            while self._unsent and len(self._pending) < MOST_PENDING and self._returned.empty():
+                self._send(batch)
+            if time.monotonic() >= self._next_pause:
+                self._record(batch)
+                self._pause()
+                self._next_pause = time.monotonic() + PAUSE_EVERY
+            try:
+                future = self._returned.get(timeout=PAUSE_EVERY)
+            except queue.Empty:
+                continue
+            if nan := self._receive(batch, future):
+                return nan
+        return None
+
+    def _call_rows(self, batch: Batch) -> int:
+        """The size of a call. It decides the streams, so it depends on the batch alone."""
+        if not self._job.vectorized:
+            return 1
+        return FEWEST_ROWS * math.ceil(len(batch.x) / SHARES / FEWEST_ROWS)
+
+    def _send(self, batch: Batch) -> None:
+        share = len(batch.x) / SHARES
+        least, most = SHORTEST_CHUNK / self._seconds_a_row, USUAL_CHUNK / self._seconds_a_row
+        call_rows = self._call_rows(batch)
+        size = call_rows * max(1, int(min(max(share, least), most) / call_rows))
+        unsent = self._unsent.popleft()
+        rows = unsent[:size]
+        if unsent[size:]:
+            self._unsent.appendleft(unsent[size:])
+        chunk = Chunk(
+            self._job, batch.first + rows.start, batch.x[rows.start : rows.stop], call_rows
+        )
+        future = self._executor.submit(chunk)
+        self._pending[future] = rows
+        future.add_done_callback(self._returned.put)
+
+    def _receive(self, batch: Batch, future: Future[Outcome]) -> NotANumber | None:
+        rows, outcome = self._pending[future], future.result()
+        done = _store(batch, rows, outcome)
+        del self._pending[future]
+        if (error := outcome.error) is not None:
+            if error.__traceback__ is None:
+                error.add_note(f"Traceback on the worker:\n{outcome.traceback}")
+            if isinstance(error, Exception):
+                self._raised_at = batch.first + rows[done]
+            raise error
+        if np.isnan(outcome.y).any():
+            row = rows[np.argwhere(np.isnan(outcome.y))[0, 0]]
+            return NotANumber(batch.x[row].ravel().tolist(), outcome.cause)
+        self._seconds_a_row = max(outcome.seconds, 1e-9) / done
+        if rows[done:]:
+            self._unsent.appendleft(rows[done:])
+        return None
+
+    def _abandon(self, batch: Batch) -> None:
+        """Cancel the tasks that have not started, and keep what the others finish in time."""
+        started = [future for future in self._pending if not future.cancel()]
+        try:
+            if started:
+                concurrent.futures.wait(started, timeout=GRACE)
+        finally:
+            for future in started:
+                if future.done() and future.exception() is None:
+                    _store(batch, self._pending[future], future.result())
+
+    def _record(self, batch: Batch) -> None:
+        """Give the engine the rows that are finished and next in turn."""
+        engine = self._state.engine
+        waiting = batch.after(engine.evaluations())
+        finished = waiting.finished()
+        if finished.all():
+            core.record(engine, waiting.x, waiting.y, self._job.vectorized)
+            self._state.batch = None
+        elif not self._job.vectorized:  # a vectorized batch, if resumed, must be cut as before
+            ready = finished.argmin()
+            core.record(engine, waiting.x[:ready], waiting.y[:ready], False)
+
+
+def _store(batch: Batch, rows: range, outcome: Outcome) -> int:
+    batch.y[rows.start : rows.start + len(outcome.y)] = outcome.y
+    return len(outcome.y)
+
+
+def _unfinished_calls(batch: Batch, call_rows: int) -> deque[range]:
+    """Return the runs of rows that belong to calls with an observation missing."""
+    size = len(batch.x)
+    finished = np.logical_and.reduceat(batch.finished(), np.arange(0, size, call_rows))
+    edges = call_rows * np.flatnonzero(np.diff(finished, prepend=True, append=True))
+    return deque(range(start, min(stop, size)) for start, stop in edges.reshape(-1, 2).tolist())
