@@ -1,0 +1,182 @@
+// Newton's method on Python targets: one problem, whole arrays, or blocks with their params.
+#include "bindings/newton.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bindings/interrupts.hpp"
+#include "bindings/python_target.hpp"
+#include "rmcore/newton.hpp"
+#include "rmcore/newton/block.hpp"
+
+namespace rmcore::bindings {
+namespace {
+
+constexpr std::size_t block_size = 4096;  // a target's temporaries then stay in cache
+
+/// f and its derivative, which is None, True (f returns both) or a callable.
+struct Functions {
+  Functions(py::handle function, py::handle derivative, py::handle args)
+      : f(function, args, py::none(), "f"),
+        is_secant(derivative.is_none()),
+        is_paired(derivative.ptr() == Py_True) {
+    if (!is_secant && !is_paired) fprime.emplace(derivative, args, py::none(), "fprime");
+  }
+
+  [[nodiscard]] py::object cause() const {
+    return fprime && f.cause().is_none() ? fprime->cause() : f.cause();
+  }
+
+  PythonTarget f;
+  std::optional<PythonTarget> fprime;
+  bool is_secant;
+  bool is_paired;
+};
+
+/// The value and the derivative in what f returned, or null objects if it raised.
+std::pair<py::object, py::object> unpack(py::object pair, py::handle x) {
+  if (!pair) return {};
+  if (!PyTuple_Check(pair.ptr()) || PyTuple_GET_SIZE(pair.ptr()) != 2) {
+    pair = py::module_::import("rmcore._newton").attr("as_pair")(pair, x);
+  }
+  return {py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(pair.ptr(), 0)),
+          py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(pair.ptr(), 1))};
+}
+
+py::tuple solve_one(py::handle f, py::handle fprime, py::handle args, double x0, double low,
+                    double high, double atol, double rtol, double ftol, int max_iter,
+                    py::handle trace) {
+  Functions functions(f, fprime, args);
+  const auto evaluate = [&](double x) {
+    const py::float_ boxed(x);
+    const py::object returned = functions.f.call(boxed);
+    ValueAndSlope<double> at{0, no_slope};
+    if (functions.is_paired) {
+      const auto [value, slope] = unpack(returned, boxed);
+      at = {functions.f.number(value, boxed), functions.f.number(slope, boxed)};
+    } else {
+      at.value = functions.f.number(returned, boxed);
+      if (functions.fprime && std::isfinite(at.value)) {
+        at.slope = functions.fprime->number(functions.fprime->call(boxed), boxed);
+      }
+    }
+    if (!trace.is_none()) trace.attr("extend")(py::make_tuple(boxed, at.value));
+    return at;
+  };
+  const NewtonOptions<> options{{low, high}, atol, rtol, ftol, max_iter};
+  const NewtonResult<> result = functions.is_secant
+                                    ? newton_steps::run<true>(evaluate, x0, options)
+                                    : newton_steps::run<false>(evaluate, x0, options);
+  return py::make_tuple(result.last, static_cast<int>(result.status), result.iterations,
+                        functions.cause());
+}
+
+struct Observations {
+  Doubles values;
+  std::optional<Doubles> slopes;
+};
+
+/// `arguments()` makes x and the params afresh for each call, as a target may keep or change them.
+template <class Arguments>
+Observations observe(Functions& functions, std::span<const py::ssize_t> shape,
+                     const Arguments& arguments) {
+  py::object x;
+  const auto call = [&](PythonTarget& target) {
+    const std::vector<py::object> objects = arguments();
+    x = objects[0];
+    return target.call(std::vector<py::handle>(objects.begin(), objects.end()));
+  };
+  const auto read_slopes = [&](PythonTarget& target, const py::object& slopes) {
+    const bool is_constant =
+        slopes && PyNumber_Check(slopes.ptr()) && !py::hasattr(slopes, "__len__");
+    if (!is_constant) return target.array(slopes, x, shape);
+    Doubles repeated(std::vector(shape.begin(), shape.end()));
+    std::ranges::fill(mutable_view(repeated), target.number(slopes, x));
+    return repeated;
+  };
+  py::object returned = call(functions.f);
+  if (functions.is_paired) {
+    const auto [values, slopes] = unpack(returned, x);
+    return {functions.f.array(values, x, shape), read_slopes(functions.f, slopes)};
+  }
+  Doubles values = functions.f.array(returned, x, shape);
+  if (functions.is_secant) return {values, std::nullopt};
+  // fprime could overwrite or resize an array that f still has a hold on.
+  returned = {};
+  x = {};
+  if (values.ref_count() > 1 || !values.owndata()) values = values.attr("copy")();
+  return {values, read_slopes(*functions.fprime, call(*functions.fprime))};
+}
+
+/// With params the target gets the unfinished problems of one block, and without, all problems.
+template <bool is_secant>
+void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
+                  std::vector<py::ssize_t> shape) {
+  const NewtonBatch& batch = job.batch;
+  const bool is_whole = params.empty();
+  const std::size_t stride = is_whole ? batch.size() : block_size;
+  Interrupts interrupts;
+  NewtonBlock<is_secant> block(batch, job.options);
+  const auto arguments = [&]() -> std::vector<py::object> {
+    Doubles x(shape);
+    double* const points = x.mutable_data();
+    if (is_whole) {
+      std::ranges::copy(batch.last, points);
+      return {x};
+    }
+    py::array_t<py::ssize_t> indices(shape);
+    std::ranges::copy(block.unfinished(), indices.mutable_data());
+    std::ranges::transform(block.unfinished(), points,
+                           [&](std::size_t i) { return batch.last[i]; });
+    std::vector<py::object> objects{x};
+    for (const py::handle param : params) {
+      objects.push_back(py::isinstance<py::array>(param)
+                            ? param[indices]
+                            : py::reinterpret_borrow<py::object>(param));
+    }
+    return objects;
+  };
+  for (std::size_t first = 0; first < batch.size(); first += stride) {
+    block.start(first, std::min(first + stride, batch.size()));
+    functions.f.set_calls(0);
+    if (functions.fprime) functions.fprime->set_calls(0);
+    for (int k = 0; !block.unfinished().empty(); ++k) {
+      interrupts.poll();
+      if (!is_whole) shape = {static_cast<py::ssize_t>(block.unfinished().size())};
+      const Observations seen = observe(functions, shape, arguments);
+      const double* const values = seen.values.data();
+      const double* const slopes = seen.slopes ? seen.slopes->data() : nullptr;
+      block.tell([&](std::size_t position, std::size_t problem) {
+        const std::size_t i = is_whole ? problem : position;
+        job.trace(k, problem, values[i]);
+        return ValueAndSlope<double>{values[i], is_secant ? no_slope : slopes[i]};
+      });
+    }
+  }
+}
+
+py::object solve_python(py::handle description, py::handle f, py::handle fprime, py::handle args,
+                        const py::tuple& params) {
+  if (params.size() >= PythonTarget::max_leading) {
+    throw py::value_error("params may hold at most " +
+                          std::to_string(PythonTarget::max_leading - 1) + " values");
+  }
+  NewtonJob job(description);
+  Functions functions(f, fprime, args);
+  const auto solve = functions.is_secant ? solve_blocks<true> : solve_blocks<false>;
+  solve(job, functions, params, shape_of(description.attr("last")));
+  return functions.cause();
+}
+
+const Submodule submodule("newton", [](py::module_& module) {
+  module.def("solve_one", solve_one);
+  module.def("solve_python", solve_python);
+  bind_native_newton(module);
+});
+
+}  // namespace
+}  // namespace rmcore::bindings

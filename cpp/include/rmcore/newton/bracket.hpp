@@ -1,0 +1,141 @@
+// Closes in on a change of sign: interpolation while it pays, bisection when it does not.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "rmcore/newton/model.hpp"
+#include "rmcore/newton/point.hpp"
+#include "rmcore/status.hpp"
+
+namespace rmcore::newton_detail {
+
+template <class T>
+class Bracket {
+ public:
+  Bracket(Point<T> a, Point<T> b)
+      : ends_{a.x < b.x ? a : b, a.x < b.x ? b : a},
+        first_size_(std::min(a.size(), b.size())),
+        peak_size_(first_size_) {}
+
+  void add(Point<T> point) {
+    if (std::isnan(point.f)) {
+      hole_ = {std::fmin(hole_[0], point.x), std::fmax(hole_[1], point.x)};
+      return;
+    }
+    const T before = best().size();
+    const bool side = point.opposes(ends_[0]);
+    outer_[side] = ends_[side];
+    ends_[side] = point;
+    peak_size_ = std::max(peak_size_, best().size());
+    if (!strictly_between(hole_[0], ends_[0].x, ends_[1].x)) hole_.fill(not_a_number<T>);
+
+    // A guess that did not pay is followed by bisections, more of them each time.
+    if (!guessed_) return;
+    if (point.size() <= before / 16) {
+      doubt_ = 0;
+    } else {
+      doubt_ += point.size() <= before / 2 ? 1 : 2;
+      if (doubt_ >= 4) bisections_due_ = std::min(doubt_ / 4, 4);
+    }
+  }
+
+  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope) {
+    guessed_ = false;
+    if (has_hole()) return skirt_hole();
+    const auto [low, high] = ends_;
+    const Point<T> from = best();
+    const T width = high.x - low.x;
+    const T tolerance = std::max(scope.tolerance(from.x), resolution(from.x));
+    if (width <= tolerance && looks_continuous(model.newest_slope())) {
+      return {Finding::root, part_way(low.x, high.x, 1 / (1 - high.f / low.f))};
+    }
+    if (width <= resolution(from.x)) return {Finding::crossing, from.x};
+
+    T x = model.guess(from, low.x, high.x, false);
+    const T other = from.x == low.x ? high.x : low.x;
+    const bool rising = best_side_is_rising();
+    if (bisections_due_ > 0 && !(model.follows_power_law() && doubt_ < 8)) {
+      --bisections_due_;
+    } else if (!rising && std::abs(x - from.x) < width * T(0.75)) {
+      // Step at least far enough to land across the root.
+      const T least = (width > tolerance ? tolerance : resolution(from.x)) * T(0.75);
+      if (std::abs(x - from.x) < least) x = from.x + std::copysign(least, other - from.x);
+      guessed_ = strictly_between(x, low.x, high.x);
+    }
+    return {Finding::evaluate, guessed_ ? x : split_(low.x, high.x)};
+  }
+
+  [[nodiscard]] const std::array<Point<T>, 2>& ends() const { return ends_; }
+
+  /// Whether |f| is about the largest that it has been, and far above where it began.
+  [[nodiscard]] bool has_climbed() const {
+    return best().size() / 1024 > first_size_ && best().size() > peak_size_ / 1024;
+  }
+
+  /// What the closed bracket holds, given that it is not a root.
+  [[nodiscard]] Status obstacle() const {
+    for (const bool side : {false, true}) {
+      if (ends_[side].size() > outer_[side].size() * T(1.001) || std::isinf(ends_[side].f)) {
+        return Status::pole;
+      }
+    }
+    return hole_[1] - hole_[0] > resolution(hole_[0]) ? Status::non_finite : Status::jump;
+  }
+
+ private:
+  [[nodiscard]] bool best_side() const { return ends_[1].size() < ends_[0].size(); }
+  [[nodiscard]] Point<T> best() const { return ends_[best_side()]; }
+  [[nodiscard]] bool has_hole() const { return !std::isnan(hole_[0]); }
+
+  /// In a tail or beside a pole, a small |f| says nothing about where the root is.
+  [[nodiscard]] bool best_side_is_rising() const {
+    return best().size() >= outer_[best_side()].size();
+  }
+
+  /// Whether f is about as steep across the bracket as it is just outside.
+  [[nodiscard]] bool looks_continuous(T slope) const {
+    const T across = chord(ends_[0], ends_[1]);
+    if (slope / across > T(0.5) && slope / across < 2) return true;
+    const T nearby =
+        std::max(keeping_digits<T, 3> * std::abs(ends_[0].x), 16 * distance(ends_[0], ends_[1]));
+    for (const bool side : {false, true}) {
+      if (distance(outer_[side], ends_[side]) <= nearby && std::isfinite(outer_[side].f) &&
+          chord(outer_[side], ends_[side]) / across > T(0.4)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Narrows the gaps on either side of the NaNs, until the change of sign is in one of them or
+  /// both are closed. A single NaN is most likely an isolated 0/0, so it is approached quickly.
+  [[nodiscard]] Move<T> skirt_hole() {
+    const std::array<T, 2> gaps{hole_[0] - ends_[0].x, ends_[1].x - hole_[1]};
+    const bool first = gaps[1] > gaps[0];
+    for (const bool side : {first, !first}) {
+      const T edge = hole_[side];
+      const T end = ends_[side].x;
+      if (gaps[side] <= resolution(edge)) continue;
+      if (hole_[0] < hole_[1]) return {Finding::evaluate, split_(edge, end)};
+      const T gap = gaps[side] * galloping_fraction<T>(3 + hole_steps_++ / 2);
+      const T x = edge + toward(side, std::max(gap, resolution(edge) / 2));
+      return {Finding::evaluate, strictly_between(x, edge, end) ? x : split_(edge, end)};
+    }
+    return {Finding::crossing, best().x};
+  }
+
+  std::array<Point<T>, 2> ends_;
+  std::array<Point<T>, 2> outer_{};                          // what each end replaced
+  std::array<T, 2> hole_{not_a_number<T>, not_a_number<T>};  // the span of the NaNs inside
+  T first_size_;
+  T peak_size_;
+  Splitter<T> split_;
+  int doubt_ = 0;
+  int bisections_due_ = 0;
+  int hole_steps_ = 0;
+  bool guessed_ = false;
+};
+
+}  // namespace rmcore::newton_detail

@@ -1,0 +1,145 @@
+// Follows |f| downhill where no change of sign is known, between walls where it was no lower.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "rmcore/newton/model.hpp"
+#include "rmcore/newton/point.hpp"
+
+namespace rmcore::newton_detail {
+
+template <class T>
+class Descent {
+ public:
+  explicit Descent(Point<T> best) : best_(best), highest_(best.size()) {}
+
+  /// Takes a point with the sign of the best one, or with none.
+  void add(Point<T> point) {
+    const bool side = point.x > best_.x;
+    if (point.x == best_.x) return;
+    if (std::isfinite(point.f)) highest_ = std::max(highest_, point.size());
+    if (point.size() < best_.size()) {
+      const T gain = best_.size() - point.size();
+      fading_ = gain < last_gain_ / 2 && gain < point.size();
+      streak_ = side == (last_step_ > 0) && gain < 15 * point.size() ? streak_ + 1 : 0;
+      last_gain_ = gain;
+      last_step_ = point.x - best_.x;
+      misses_ = 0;
+      walls_[!side] = best_;
+      best_ = point;
+    } else if (!(distance(walls_[side], best_) < distance(point, best_))) {
+      walls_[side] = point;
+      streak_ = 0;
+      ++misses_;
+    }
+  }
+
+  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope) {
+    if (is_closed(false, scope) && is_closed(true, scope)) return {Finding::low_point, best_.x};
+    const bool in_valley = walls_[0].has_sign() && walls_[1].has_sign();
+    if (in_valley && has_bottomed_out()) return give_up();
+
+    T x = model.guess(best_, -infinity<T>, infinity<T>, true);
+    if (in_valley && (misses_ > (model.follows_power_law() ? 1 : 0) || !is_within_walls(x))) {
+      return {Finding::evaluate, valley_step()};
+    }
+    if (std::isnan(x)) return give_up();
+    if (!model.follows_power_law()) x = hasten(x);
+
+    bool side = x == best_.x ? last_step_ > 0 : x > best_.x;
+    if (std::abs(x - best_.x) < resolution(best_.x)) {
+      if (is_closed(side, scope)) side = !side;
+      x = best_.x + toward(side, resolution(best_.x));
+    }
+    if (is_closed(side, scope)) return {Finding::low_point, best_.x};
+    const Point<T> wall = walls_[side];
+    if (!wall.exists()) return {Finding::evaluate, short_of_bound(x, side, scope)};
+    if (std::abs(x - best_.x) < distance(best_, wall) * T(0.75) && misses_ < 2) {
+      return {Finding::evaluate, x};
+    }
+    // Even a logarithm could not fall to zero before the edge of f's domain.
+    if (std::isnan(wall.f) && possible_gain(side) < best_.size() / 4096) return give_up();
+    return {Finding::evaluate, split_(best_.x, wall.x)};
+  }
+
+  [[nodiscard]] Point<T> best() const { return best_; }
+  /// Whether there were two points to compare, so that going over this ground again is futile.
+  [[nodiscard]] bool has_explored() const { return walls_[0].exists() && walls_[1].exists(); }
+
+ private:
+  [[nodiscard]] bool is_closed(bool side, const Scope<T>& scope) const {
+    return best_.x == scope.bound(side) || distance(best_, walls_[side]) <= 2 * resolution(best_.x);
+  }
+
+  [[nodiscard]] bool is_within_walls(T x) const {
+    return strictly_between(x, walls_[0].x, walls_[1].x);
+  }
+
+  /// How much further a convex |f| could fall on this side.
+  [[nodiscard]] T possible_gain(bool side) const {
+    return (walls_[!side].size() - best_.size()) *
+           (distance(best_, walls_[side]) / distance(best_, walls_[!side]));
+  }
+
+  [[nodiscard]] bool has_bottomed_out() const {
+    const T negligible = std::min(best_.size(), highest_ - best_.size()) / 16;
+    return possible_gain(false) <= negligible && possible_gain(true) <= negligible;
+  }
+
+  /// After a long fall, a level floor may be the rounding of a root that f only touches.
+  [[nodiscard]] Move<T> give_up() const {
+    const bool deep = best_.size() < keeping_digits<T, 3> * highest_;
+    const bool level = best_.f == walls_[0].f || best_.f == walls_[1].f;
+    return {deep || level ? Finding::low_point : Finding::nothing, best_.x};
+  }
+
+  /// Steps that stay as long as the last, as down an exponential, are made to grow.
+  [[nodiscard]] T hasten(T x) {
+    const T step = x - best_.x;
+    const bool steady = step / last_guess_ > T(0.8) && step / last_step_ > 0;
+    last_guess_ = step;
+    if (streak_ < 2 || !steady) return x;
+    const T longer = last_step_ / galloping_fraction<T>(streak_ / 2);
+    return std::abs(longer) > std::abs(step) ? best_.x + longer : x;
+  }
+
+  /// f may be undefined at a bound, so the bound is tried only once nearing it has stopped paying.
+  [[nodiscard]] T short_of_bound(T x, bool side, const Scope<T>& scope) {
+    const T bound = scope.bound(side);
+    if (strictly_between(x, best_.x, bound) || x == bound) return x;
+    if (!scope.is_bounded(side) || (approaches_ >= 3 && fading_)) return bound;
+    return part_way(bound, best_.x, galloping_fraction<T>(++approaches_));
+  }
+
+  /// The lowest point of the parabola through the walls, or a step that brings the farther in.
+  [[nodiscard]] T valley_step() {
+    const std::array<T, 2> gaps{distance(best_, walls_[0]), distance(best_, walls_[1])};
+    const bool wide = gaps[1] > gaps[0];
+    const T width = gaps[0] + gaps[1];
+    const bool too_slow = !(width < widths_[1] / 2);
+    widths_ = {width, widths_[0]};
+    const T left = (walls_[0].size() - best_.size()) / gaps[0];
+    const T right = (walls_[1].size() - best_.size()) / gaps[1];
+    const T step = (gaps[1] * (left / (left + right)) - gaps[0] * (right / (left + right))) / 2;
+    const T least = std::max(gaps[!wide] / 4, resolution(best_.x));
+    const T x = best_.x + (std::abs(step) < least ? toward(wide, least) : step);
+    return too_slow || !is_within_walls(x) ? split_(best_.x, walls_[wide].x) : x;
+  }
+
+  Point<T> best_;
+  std::array<Point<T>, 2> walls_{};
+  std::array<T, 2> widths_{infinity<T>, infinity<T>};  // of the valley, at its last two steps
+  T highest_;
+  T last_step_ = 0;
+  T last_guess_ = not_a_number<T>;
+  T last_gain_ = 0;
+  Splitter<T> split_;
+  int streak_ = 0;  // modest gains in a row, in one direction
+  int misses_ = 0;
+  int approaches_ = 0;
+  bool fading_ = false;
+};
+
+}  // namespace rmcore::newton_detail

@@ -1,0 +1,293 @@
+"""Safeguarded Newton and secant steps: arguments in, a Result out."""
+
+import math
+import reprlib
+import sys
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rmcore import _arguments
+from rmcore._arguments import Column, FloatArray, Shape
+from rmcore._callbacks import show
+from rmcore._compiled import compiled_target, is_numba, is_pointer
+from rmcore._core import newton as _core
+from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
+from rmcore.targets import Samples, _Formula
+
+DEFAULT_RTOL = 4 * sys.float_info.epsilon
+DEFAULT_MAX_ITER = 1000
+_MOST_ITERATIONS = 2**16 - 1  # what the counters hold; every search ends long before
+
+_MESSAGES = {
+    Status.CONVERGED: "Converged after {steps:,} iterations.",
+    Status.MAX_ITERATIONS: (
+        "No root after {steps:,} iterations, at x = {x!r}. Raise max_iter, or start nearer."
+    ),
+    Status.NO_ROOT: (
+        "No root found: f had one sign wherever it was tried, and came closest to zero at "
+        "x = {x!r}. There may be no real root. If there is, give a nearer start or bounds across "
+        "which f changes sign; to accept a near miss, give ftol."
+    ),
+    Status.NO_ROOT_IN_BOUNDS: (
+        "No root in the bounds: f had one sign wherever it was tried, and came closest to zero at "
+        "x = {x!r}. Give bounds across which f changes sign; to accept a near miss, give ftol."
+    ),
+    Status.POLE: (
+        "No root found: f changes sign at x = {x!r}, but through a pole, where it grows without "
+        "limit. Give bounds that leave the pole out."
+    ),
+    Status.JUMP: (
+        "No root found: f changes sign at x = {x!r}, but by a jump (a discontinuity), without "
+        "passing through zero. If the jump is only rounding error, give an ftol above it; if f is "
+        "random, use solve."
+    ),
+    Status.UNDERFLOW: (
+        "No root found: f is zero at x = {x!r}, but stays zero to one side, which is underflow or "
+        "a tail lost in rounding. Rescale f or take its logarithm; if any zero will do, give ftol."
+    ),
+    Status.NON_FINITE: (
+        "No root found: f is NaN or infinite (non-finite) at x = {x!r}, and no finite value led "
+        "to a root. Check f and its arguments, and start where it is defined."
+    ),
+}
+
+
+def _explain(status: Status, x: float, steps: int) -> str:
+    return _MESSAGES[status].format(x=x, steps=steps)
+
+
+def _quiet() -> Any:
+    """Trial points may overflow f or leave its domain. That is the solver's doing, and handled."""
+    return np.errstate(over="ignore", under="ignore", invalid="ignore", divide="ignore")
+
+
+_solve_one = _quiet()(_core.solve_one)
+
+
+@dataclass(slots=True)
+class Job:
+    """Problems in one shape, and the arrays that the bindings fill with their outcomes."""
+
+    shape: Shape
+    x0: Column
+    low: Column
+    high: Column
+    atol: float
+    rtol: float
+    ftol: float
+    max_iter: int
+    threads: int
+    trace: bool
+    last: FloatArray = field(init=False)
+    status: NDArray[np.uint8] = field(init=False)
+    iterations: NDArray[np.uint16] = field(init=False)
+    rows: list[FloatArray] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.trace:
+            self._check_trace_size(min(self.max_iter, 4))  # few problems take fewer steps
+        self.last = np.empty(self.shape)
+        self.status = np.empty(self.shape, np.uint8)
+        self.iterations = np.empty(self.shape, np.uint16)
+
+    def _check_trace_size(self, steps: int) -> None:
+        _arguments.check_trace_size((2 * steps + 1) * math.prod(self.shape))
+
+    def add_trace_row(self) -> FloatArray:
+        """Return room for one more step's x and f."""
+        self._check_trace_size(len(self.rows) + 1)
+        self.rows.append(np.full((2, *self.shape), np.nan))
+        return self.rows[-1]
+
+    def _path(self) -> Trace:
+        x = np.empty((len(self.rows) + 1, *self.shape))
+        y = np.empty_like(x[1:])
+        x[-1] = np.nan
+        while self.rows:  # frees each row as it goes
+            step = len(self.rows) - 1
+            x[step], y[step] = self.rows.pop()
+        np.put_along_axis(x, self.iterations[np.newaxis], self.last[np.newaxis], axis=0)
+        return Trace(x, y)
+
+    def result(self) -> Result:
+        path = self._path() if self.trace else None
+        if self.shape:
+            return Result(self.last, self.status, self.iterations, self.iterations, _explain, path)
+        steps = int(self.iterations)
+        return Result(float(self.last), STATUSES[int(self.status)], steps, steps, _explain, path)
+
+
+def newton(
+    f: Any,
+    x0: ArrayLike,
+    fprime: Any = None,
+    *,
+    args: tuple[Any, ...] = (),
+    params: tuple[ArrayLike, ...] = (),
+    bounds: Any = None,
+    atol: float = 0.0,
+    rtol: float = DEFAULT_RTOL,
+    ftol: float | None = None,
+    max_iter: int = DEFAULT_MAX_ITER,
+    trace: bool = False,
+    threads: int | None = None,
+    throw: bool = True,
+) -> Result:
+    """Find a real root of a function without noise, by Newton or secant steps with safeguards.
+
+    Args:
+        f: Called as `f(x, *params, *args)`. A Python callable, a builtin from `rmcore.targets` or
+            a compiled function.
+        x0: The start. Arrays in `x0`, `params` and `bounds` broadcast to independent problems.
+        fprime: The derivative, called as f is. True if f returns the value and the derivative.
+            None for secant steps, though a builtin target uses its own derivative.
+        args: Further arguments, passed whole.
+        params: Arguments with a value for each problem. With them a Python f gets blocks of the
+            unfinished problems, which is fastest; without, it always gets all of x.
+        bounds: `(low, high)`, outside which f is never called. None leaves a side open.
+        atol: The root is found to within `atol + rtol * abs(root)`.
+        rtol: See `atol`.
+        ftol: Also accept any x where `abs(f(x)) < ftol`.
+        max_iter: The most evaluations of f, for each problem.
+        trace: Keep every point tried, and f there.
+        threads: The most threads to use. By default every core for a builtin target, and one for
+            a compiled target. A Python target always runs on the caller's.
+        throw: Raise on failure, rather than return a Result whose root is NaN.
+
+    Raises:
+        ConvergenceError: No root was found, or only a pole, a jump or underflow.
+    """
+    # Checking a default would take as long as a step.
+    start = _arguments.finite_values(x0, "x0")
+    low, high = _arguments.parse_bounds(bounds)
+    if type(args) is not tuple or type(params) is not tuple:
+        args, params = _arguments.extra_args(args), _arguments.extra_args(params, "params")
+    if type(atol) is not float or atol != 0:
+        atol = _arguments.non_negative(atol, "atol")
+    if rtol is not DEFAULT_RTOL:
+        rtol = _arguments.non_negative(rtol, "rtol")
+    ftol = 0.0 if ftol is None else _arguments.positive(ftol, "ftol")
+    if max_iter is not DEFAULT_MAX_ITER:
+        max_iter = min(_arguments.count(max_iter, "max_iter"), _MOST_ITERATIONS)
+    if threads is not None:
+        threads = _arguments.thread_count(threads, 1)
+    if params:
+        params = tuple(_parameter(value, f"params[{i}]") for i, value in enumerate(params))
+    if type(f) is FunctionType and (fprime is None or type(fprime) is FunctionType):
+        kind = "python"
+    else:
+        fprime = _derivative(fprime)
+        kind = _kind(f, fprime, bool(args or params))
+
+    shape: Shape = ()
+    if (
+        params
+        or kind == "builtin"
+        or isinstance(f, _Formula)
+        or not (type(start) is type(low) is type(high) is float)
+    ):
+        shape = _shape(f, start, low, high, params)
+    if bounds is not None:
+        _arguments.check_within(start, low, high)
+
+    if kind == "python" and not shape:
+        points: list[float] | None = [] if trace else None
+        last, status, steps, cause = _solve_one(
+            f, fprime, params + args, start, low, high, atol, rtol, ftol, max_iter, points
+        )
+        path = Trace(np.array([*points[::2], last]), np.array(points[1::2])) if points else None
+        result = Result(last, STATUSES[status], steps, steps, _explain, path)
+        if not status:
+            return result
+    else:
+        start, low, high = (_arguments.column(values, shape) for values in (start, low, high))
+        threads = threads or int(kind != "builtin")
+        job = Job(shape, start, low, high, atol, rtol, ftol, max_iter, threads, bool(trace))
+        cause = _run(job, kind, f, fprime, args, params)
+        result = job.result()
+    if throw:
+        raise_on_failure(result, cause)
+    return result
+
+
+def _derivative(fprime: Any) -> Any:
+    """Return None, True or a function."""
+    if isinstance(fprime, bool | np.bool_):
+        return True if fprime else None
+    if not (fprime is None or callable(fprime) or is_pointer(fprime)):
+        raise TypeError(f"fprime must be callable, True or None, not {reprlib.repr(fprime)}")
+    return fprime
+
+
+def _kind(f: Any, fprime: Any, has_arguments: bool) -> str:
+    """Return "builtin", "compiled" or "python": the last where either function needs Python."""
+    functions = [f] if fprime is None or fprime is True else [f, fprime]
+    if isinstance(f, Samples) or (isinstance(f, _Formula) and f._noisy):
+        raise ValueError("f has noise, which newton cannot handle; use solve or robbins_monro")
+    if isinstance(f, _Formula):
+        if has_arguments:
+            raise TypeError("args and params must be empty for a builtin target")
+        if len(functions) == 1:
+            return "builtin"
+    if all(is_pointer(function) or is_numba(function) for function in functions):
+        return "compiled"
+    if any(map(is_pointer, functions)):
+        raise TypeError("if one of f and fprime is a C function, the other must be compiled too")
+    _arguments.check_callable(f, "f")
+    return "python"
+
+
+def _parameter(value: Any, name: str) -> Any:
+    """Return floats at full width, but whole numbers as such: a target may index with them."""
+    if type(value) is float or type(value) is int:
+        return value
+    if not np.ma.is_masked(value) if "numpy.ma" in sys.modules else True:
+        dtype = getattr(value, "dtype", None)
+        if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64):
+            array = np.asarray(value, None if dtype.kind == "b" else np.int64)
+            return array if array.ndim else array.item()
+    return _arguments.real_values(value, name)
+
+
+def _shape(f: object, start: Column, low: Column, high: Column, params: tuple[Any, ...]) -> Shape:
+    named = {"x0": start, "the low bounds": low, "the high bounds": high}
+    named |= {f"params[{i}]": v for i, v in enumerate(params) if isinstance(v, np.ndarray)}
+    return _arguments.common_shape(named | f._columns if isinstance(f, _Formula) else named)
+
+
+def _run(
+    job: Job, kind: str, f: Any, fprime: Any, args: tuple[Any, ...], params: tuple[Any, ...]
+) -> Exception | None:
+    """Fill the job, and return the target's latest error that read as NaN."""
+    if kind == "builtin":
+        _core.solve_builtin(job, f._describe(job.shape))
+        return None
+    if kind == "python":
+        flat = tuple(
+            np.broadcast_to(v, job.shape).reshape(-1) if isinstance(v, np.ndarray) else v
+            for v in params
+        )
+        with _quiet():
+            return _core.solve_python(job, f, fprime, args, flat)
+    count = len(params)
+    value = compiled_target(f, "f", args, parameters=count, with_slope=fprime is True)
+    slope = compiled_target(fprime, "fprime", args, parameters=count)
+    assert value is not None
+    columns = (_arguments.column(_arguments.real_values(v, "params"), job.shape) for v in params)
+    _core.solve_compiled(job, value, slope or fprime, tuple(columns))
+    return value.cause or (slope.cause if slope else None)
+
+
+def as_pair(returned: Any, x: object) -> tuple[Any, Any]:
+    """Return the value and the derivative from something other than a tuple of two."""
+    is_stacked = isinstance(returned, np.ndarray) and returned.ndim > np.ndim(x)  # type: ignore[arg-type]
+    if not (is_stacked or isinstance(returned, list)) or len(returned) != 2:
+        raise TypeError(
+            f"f returned {reprlib.repr(returned)} at x = {show(x)}; with fprime=True it must "
+            "return the pair (value, derivative)"
+        )
+    return returned[0], returned[1]
