@@ -96,7 +96,7 @@ class Job {
     const CompiledTarget prototype(compiled, interrupts_);
     run(TargetCost::unknown, [&](const RobbinsMonroJob& job, const RobbinsMonroTask& task) {
       CompiledTarget target = prototype;
-      advance_runs<double>(EachRun<CompiledTarget>{&target}, job, task);
+      advance_runs(EachRun<CompiledTarget>{&target}, job, task);
     });
   }
 

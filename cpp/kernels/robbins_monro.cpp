@@ -9,9 +9,9 @@ template <>
 const RobbinsMonroKernels& compiled<RobbinsMonroKernels, Isa::RMCORE_KERNEL_ISA>() {
   using Lockstep = RobbinsMonroLockstep;
   static constexpr RobbinsMonroKernels table{
-      advance_runs<lanes::Native, Polynomial>,
-      advance_runs<lanes::Native, Tanh>,
-      advance_runs<lanes::Native, Samples>,
+      advance_runs<Polynomial>,
+      advance_runs<Tanh>,
+      advance_runs<Samples>,
       [](const RobbinsMonroJob& job, double* x) -> void* { return new Lockstep(job, x); },
       [](void* lockstep, const double* y, double size, double* x) {
         return static_cast<Lockstep*>(lockstep)->advance(y, size, x);

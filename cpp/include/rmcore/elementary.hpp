@@ -2,10 +2,6 @@
 // their last bits differ between platforms.
 #pragma once
 
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
 #include "rmcore/lanes.hpp"
 
 namespace rmcore::inline RMCORE_ISA::lanes {
@@ -32,7 +28,7 @@ RMCORE_INLINE L expm1(L x) {
                         1.0 / 479001600);
   const L odd = horner(r2, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800,  //
                        1.0 / 6227020800);
-  const L power = std::bit_cast<L>(to_bits(rounded) << 52);
+  const L power = from_bits<L>(to_bits(rounded) << 52);
   return power * (r + r2 * (even + r * odd)) + (power - 1);
 }
 

@@ -1,5 +1,6 @@
-// A lane type is float, double, or a SIMD vector of doubles. Code written over one runs on all of
-// them, and gives the same bits as long as the compiler does not fuse multiplies and adds.
+// A lane type is float, double, a SIMD vector of doubles, or a pack of those. Code written over one
+// runs on all of them, and gives the same bits as long as the compiler does not fuse multiplies and
+// adds.
 #pragma once
 
 #include <bit>
@@ -11,37 +12,8 @@
 #include <limits>
 #include <type_traits>
 
-// Code whose machine instructions depend on compiler flags lives in an inline namespace of this
-// name, so that the linker cannot hand a file built for one instruction set another's copy.
-#ifndef RMCORE_ISA
-#if defined(__AVX512DQ__)
-#define RMCORE_ISA avx512
-#elif defined(__AVX2__)
-#define RMCORE_ISA avx2
-#else
-#define RMCORE_ISA baseline
-#endif
-#endif
-
-#if defined(__GNUC__) && defined(__x86_64__)
-#define RMCORE_X86_VECTORS
-#ifdef __AVX2__
-#include <immintrin.h>
-#else
-#include <emmintrin.h>
-#endif
-#elif defined(__GNUC__) && defined(__aarch64__)
-#define RMCORE_NEON_VECTORS
-#include <arm_neon.h>
-#endif
-
-#ifdef __GNUC__
-#define RMCORE_INLINE [[gnu::always_inline]] inline
-#define RMCORE_UNROLL _Pragma("GCC unroll 16")
-#else
-#define RMCORE_INLINE inline
-#define RMCORE_UNROLL
-#endif
+#include "rmcore/isa.hpp"
+#include "rmcore/pack.hpp"
 
 namespace rmcore::inline RMCORE_ISA::lanes {
 
@@ -60,6 +32,8 @@ using NativeBits = std::uint64_t __attribute__((vector_size(native_bytes)));
 using Native = double;
 using NativeBits = std::uint64_t;
 #endif
+
+using NativePack = Pack<Native>;
 
 /// A vector of at most `count` doubles, for code whose layout must not depend on the machine.
 template <std::size_t count>
@@ -82,14 +56,17 @@ using Element = std::conditional_t<Scalar<L>, L, double>;
 
 template <class L>
 inline constexpr std::size_t width = sizeof(L) / sizeof(Element<L>);
+template <class V>
+inline constexpr std::size_t width<Pack<V>> = 4 * width<V>;
 
-/// What comparing two lanes gives. Combine masks with &&, || and !.
+/// What comparing two lanes gives.
 template <class L>
 using Mask = decltype(L{} < L{});
 
 /// One 64-bit word for each lane.
 template <class L>
-using Bits = std::conditional_t<Scalar<L>, std::uint64_t, NativeBits>;
+using Bits = std::conditional_t<Scalar<L>, std::uint64_t,
+                                std::conditional_t<Packed<L>, Pack<NativeBits>, NativeBits>>;
 
 template <class L>
 RMCORE_INLINE L splat(double value) {
@@ -100,6 +77,8 @@ template <class L>
 RMCORE_INLINE auto get(const L& values, [[maybe_unused]] std::size_t lane) {
   if constexpr (Scalar<L>) {
     return values;
+  } else if constexpr (Packed<L>) {
+    return get(values.parts[lane / width<Native>], lane % width<Native>);
   } else {
     return values[lane];
   }
@@ -107,15 +86,20 @@ RMCORE_INLINE auto get(const L& values, [[maybe_unused]] std::size_t lane) {
 
 template <class L>
 RMCORE_INLINE L load(const Element<L>* from) {
-  L values;
-  std::memcpy(&values, from, sizeof values);
-  return values;
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(load<Native>(from + i * width<Native>));
+  } else {
+    L values;
+    std::memcpy(&values, from, sizeof values);
+    return values;
+  }
 }
 
 /// Loads `count` numbers, at least one. Spare lanes repeat the last, so they behave as it does.
+/// A pack is always loaded and stored whole.
 template <class L>
 RMCORE_INLINE L load(const Element<L>* from, std::size_t count) {
-  if (Scalar<L> || count >= width<L>) return load<L>(from);
+  if (Scalar<L> || Packed<L> || count >= width<L>) return load<L>(from);
   Element<L> padded[width<L>];
   for (std::size_t lane = 0; lane < width<L>; ++lane) {
     padded[lane] = from[lane < count ? lane : count - 1];
@@ -125,19 +109,28 @@ RMCORE_INLINE L load(const Element<L>* from, std::size_t count) {
 
 template <class L>
 RMCORE_INLINE void store(Element<L>* to, L values) {
-  std::memcpy(to, &values, sizeof values);
+  if constexpr (Packed<L>) {
+    RMCORE_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) store(to + i * width<Native>, values.parts[i]);
+  } else {
+    std::memcpy(to, &values, sizeof values);
+  }
 }
 
 /// Stores the first `count` lanes.
 template <class L>
 RMCORE_INLINE void store(Element<L>* to, L values, std::size_t count) {
-  if (Scalar<L> || count >= width<L>) return store(to, values);
+  if (Scalar<L> || Packed<L> || count >= width<L>) return store(to, values);
   for (std::size_t lane = 0; lane < count; ++lane) to[lane] = get(values, lane);
 }
 
 template <class M, class L>
 RMCORE_INLINE L select(M mask, L if_set, L otherwise) {
-  return mask ? if_set : otherwise;
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(select(mask.parts[i], if_set.parts[i], otherwise.parts[i]));
+  } else {
+    return mask ? if_set : otherwise;
+  }
 }
 
 /// `a && b` in one instruction: for vectors, GCC first compares each side of && with zero.
@@ -150,11 +143,20 @@ RMCORE_INLINE M both(M a, M b) {
   }
 }
 
+/// The bits of lanes 0 to `count` - 1.
+RMCORE_INLINE constexpr unsigned first_lanes(std::size_t count) {
+  return static_cast<unsigned>((std::uint64_t{1} << count) - 1);
+}
+
 /// Bit i says whether lane i of the mask is set.
 template <class M>
 RMCORE_INLINE unsigned set_lanes(M mask) {
   if constexpr (Scalar<M>) {
     return mask ? 1U : 0U;
+  } else if constexpr (Packed<M>) {
+    constexpr std::size_t each = width<Native>;
+    return set_lanes(mask.parts[0]) | set_lanes(mask.parts[1]) << each |
+           set_lanes(mask.parts[2]) << 2 * each | set_lanes(mask.parts[3]) << 3 * each;
   } else {
 #ifdef RMCORE_X86_VECTORS
 #ifdef __AVX512DQ__
@@ -181,12 +183,29 @@ RMCORE_INLINE bool any(M mask) {
 
 template <class M>
 RMCORE_INLINE bool all(M mask) {
-  return set_lanes(mask) == (1U << width<M>)-1;
+  if constexpr (Packed<M>) {
+    return all(both(both(mask.parts[0], mask.parts[1]), both(mask.parts[2], mask.parts[3])));
+  } else {
+    return set_lanes(mask) == first_lanes(width<M>);
+  }
 }
 
 template <class L>
 RMCORE_INLINE Bits<L> to_bits(L values) {
-  return std::bit_cast<Bits<L>>(values);
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(to_bits(values.parts[i]));
+  } else {
+    return std::bit_cast<Bits<L>>(values);
+  }
+}
+
+template <class L>
+RMCORE_INLINE L from_bits(Bits<L> bits) {
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(from_bits<Native>(bits.parts[i]));
+  } else {
+    return std::bit_cast<L>(bits);
+  }
 }
 
 inline constexpr std::uint64_t sign_bit = std::uint64_t{1} << 63;
@@ -195,6 +214,8 @@ template <class L>
 RMCORE_INLINE L abs(L x) {
   if constexpr (Scalar<L>) {
     return std::abs(x);
+  } else if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(abs(x.parts[i]));
   } else {
     return std::bit_cast<L>(std::bit_cast<Mask<L>>(x) & INT64_MAX);
   }
@@ -205,19 +226,27 @@ RMCORE_INLINE L copysign(L magnitude, L sign) {
   if constexpr (Scalar<L>) {
     return std::copysign(magnitude, sign);
   } else {
-    return std::bit_cast<L>(to_bits(abs(magnitude)) | (to_bits(sign) & sign_bit));
+    return from_bits<L>(to_bits(abs(magnitude)) | (to_bits(sign) & sign_bit));
   }
 }
 
 // Where either argument is NaN, min and max return the second, as the x86 instructions do.
 template <class L>
 RMCORE_INLINE L min(L a, L b) {
-  return a < b ? a : b;
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(min(a.parts[i], b.parts[i]));
+  } else {
+    return a < b ? a : b;
+  }
 }
 
 template <class L>
 RMCORE_INLINE L max(L a, L b) {
-  return a > b ? a : b;
+  if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(max(a.parts[i], b.parts[i]));
+  } else {
+    return a > b ? a : b;
+  }
 }
 
 template <class L>
@@ -229,6 +258,8 @@ template <class L>
 RMCORE_INLINE L sqrt(L x) {
   if constexpr (Scalar<L>) {
     return std::sqrt(x);
+  } else if constexpr (Packed<L>) {
+    RMCORE_EACH_PART(sqrt(x.parts[i]));
   } else {
 #if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
     return _mm512_maskz_sqrt_pd(0xFF, x);  // the unmasked form trips a GCC 12 warning
@@ -247,6 +278,8 @@ template <class B>
 RMCORE_INLINE B multiply_low(B words, std::uint32_t factor) {
   if constexpr (Scalar<B>) {
     return (words & 0xFFFFFFFFU) * factor;
+  } else if constexpr (Packed<B>) {
+    RMCORE_EACH_PART(multiply_low(words.parts[i], factor));
   } else {
 #if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
     return std::bit_cast<B>(

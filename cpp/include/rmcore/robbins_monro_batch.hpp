@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -40,8 +41,11 @@ void run_robbins_monro_job(RobbinsMonroJob job, TargetCost cost, const Execution
   std::vector<RobbinsMonroState<double>> saved(steps > longest_stretch ? job.runs : 0);
 
   const bool is_builtin = cost == TargetCost::builtin;
-  const std::size_t runs_each = is_builtin ? tile * (1 + 2048 / (sizes.size() + 16))
-                                           : std::clamp<std::size_t>(job.runs / 64, 1, 4096);
+  // A slow target needs many tasks to fill the threads, and a quick one whole tiles.
+  const std::size_t unknown_each =
+      execution.threads == 1 ? tile
+                             : std::bit_floor(std::clamp<std::size_t>(job.runs / 64, 1, 4096));
+  const std::size_t runs_each = is_builtin ? tile * (1 + 2048 / (sizes.size() + 16)) : unknown_each;
   const double nanoseconds_each =
       is_builtin ? 1.5 * static_cast<double>(runs_each * (sizes.size() + 16)) : 1e6;
 
@@ -96,9 +100,9 @@ RobbinsMonroBatchResult robbins_monro_batch(Target&& target, std::span<const dou
       Status* const first = whole.status + task.first_run;
       std::replace(first, first + task.runs, Status::running, Status::invalid_argument);
     } else if constexpr (is_builtin) {
-      advance_runs<lanes::Native>(target, whole, task);
+      advance_runs(target, whole, task);
     } else {
-      advance_runs<double>(EachRun<std::remove_reference_t<Target>>{&target}, whole, task);
+      advance_runs(EachRun<std::remove_reference_t<Target>>{&target}, whole, task);
     }
   };
   run_robbins_monro_job(job, is_builtin ? TargetCost::builtin : TargetCost::unknown, execution,

@@ -54,7 +54,7 @@ struct TanhLanes {
 
   [[nodiscard]] RMCORE_INLINE ValueAndSlope<L> with_slope(L x) const {
     const L z = (x - root) / scale;
-    const L e = lanes::expm1(lanes::min(lanes::splat<L>(700), 2 * lanes::abs(z)));
+    const L e = lanes::expm1(lanes::min(lanes::splat<L>(700), 2.0 * lanes::abs(z)));
     const L sum = e + 2;
     // Written as 1 - tanh^2, the slope would cancel to nothing in the tails.
     return {lanes::copysign(e / sum, z), 4 * ((e + 1) / sum) / (sum * scale)};
@@ -67,7 +67,7 @@ struct SamplesLanes {
   std::size_t problems;  // how many there are in each row of the data
   std::size_t count;
 
-  RMCORE_INLINE L operator()(L x, std::int64_t k) const {
+  RMCORE_INLINE L operator()(L x, std::int64_t k, unsigned /*live*/) const {
     const double* row = data + static_cast<std::size_t>(k - 1) * problems;
     return x - (problems == 1 ? lanes::splat<L>(*row) : lanes::load<L>(row, count));
   }

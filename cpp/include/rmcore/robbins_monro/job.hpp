@@ -33,10 +33,12 @@ inline namespace RMCORE_ISA {
 /// The runs of a job that share one vector: `count` of them, from `first` on.
 template <class L>
 class RobbinsMonroLanes {
+  // A state is a row of lanes, and is moved between lane types as such.
+  static constexpr std::size_t width = lanes::width<L>;
   static constexpr std::size_t fields = sizeof(RobbinsMonroState<L>) / sizeof(L);
-  template <class T>
+  template <std::size_t lanes_each>
   struct Fields {
-    T values[fields];
+    double values[fields][lanes_each];
   };
 
  public:
@@ -46,27 +48,28 @@ class RobbinsMonroLanes {
   std::size_t first;
   std::size_t count;
 
-  [[nodiscard]] unsigned existing() const { return (1U << count) - 1; }
+  [[nodiscard]] unsigned existing() const { return lanes::first_lanes(count); }
   [[nodiscard]] L load(const Column& column) const { return column.load<L>(first, count); }
   [[nodiscard]] Bounds<L> bounds() const { return {load(job_->low), load(job_->high)}; }
 
-  [[nodiscard]] static RobbinsMonroState<double> extract(const RobbinsMonroState<L>& state,
-                                                         std::size_t lane) {
-    const auto all = std::bit_cast<Fields<L>>(state);
-    Fields<double> one;
-    for (std::size_t i = 0; i < fields; ++i) one.values[i] = lanes::get(all.values[i], lane);
-    return std::bit_cast<RobbinsMonroState<double>>(one);
+  /// Calls `use(lane, state)` with the state of each of these lanes.
+  template <class Use>
+  static void for_each(RobbinsMonroState<L> state, unsigned chosen, const Use& use) {
+    const auto all = std::bit_cast<Fields<width>>(state);
+    for (; chosen != 0; chosen &= chosen - 1) {
+      const auto lane = static_cast<std::size_t>(std::countr_zero(chosen));
+      Fields<1> one;
+      for (std::size_t i = 0; i < fields; ++i) one.values[i][0] = all.values[i][lane];
+      use(lane, std::bit_cast<RobbinsMonroState<double>>(one));
+    }
   }
 
-  /// The reverse of `extract`, from one state for each of the job's runs.
+  /// The lanes' state, from one state for each of the job's runs.
   [[nodiscard]] RobbinsMonroState<L> gather(const RobbinsMonroState<double>* states) const {
-    Fields<L> all;
-    for (std::size_t i = 0; i < fields; ++i) {
-      double column[lanes::width<L>]{};
-      for (std::size_t lane = 0; lane < count; ++lane) {
-        column[lane] = std::bit_cast<Fields<double>>(states[first + lane]).values[i];
-      }
-      all.values[i] = lanes::load<L>(column, count);
+    Fields<width> all;
+    for (std::size_t lane = 0; lane < width; ++lane) {
+      const auto one = std::bit_cast<Fields<1>>(states[first + (lane < count ? lane : 0)]);
+      for (std::size_t i = 0; i < fields; ++i) all.values[i][lane] = one.values[i][0];
     }
     return std::bit_cast<RobbinsMonroState<L>>(all);
   }
@@ -79,10 +82,8 @@ class RobbinsMonroLanes {
   /// it as their last.
   void report(const RobbinsMonroJudge<double>& judge, RobbinsMonroState<L> state, L y,
               std::int64_t k, unsigned ended, unsigned moved) const {
-    for (; ended != 0; ended &= ended - 1) {
-      const auto lane = static_cast<std::size_t>(std::countr_zero(ended));
+    for_each(state, ended, [&](std::size_t lane, const RobbinsMonroState<double>& own) {
       const std::size_t run = first + lane;
-      const auto own = extract(state, lane);
       const auto result =
           (moved >> lane & 1U) != 0
               ? judge.finished(own, lanes::get(y, lane), {job_->low[run], job_->high[run]})
@@ -91,7 +92,7 @@ class RobbinsMonroLanes {
       job_->last[run] = result.last;
       job_->status[run] = result.status;
       job_->iterations[run] = result.iterations;
-    }
+    });
   }
 
  private:

@@ -13,28 +13,12 @@
 namespace rmcore::inline RMCORE_ISA {
 
 class RobbinsMonroLockstep {
-  using L = lanes::Native;
-  static constexpr std::size_t width = lanes::width<L>;
-
-  struct Stopped {
-    std::uint8_t resting = 0;
-    std::uint8_t failed = 0;
-  };
-
  public:
   /// Writes the first points to observe to `x`.
   RobbinsMonroLockstep(const RobbinsMonroJob& job, double* x)
       : job_(job),
-        vectors_((job.runs + width - 1) / width),
-        states_(new RobbinsMonroState<L>[vectors_]),
-        stopped_(new Stopped[vectors_]) {
-    for (std::size_t i = 0; i < vectors_; ++i) {
-      const RobbinsMonroLanes<L> runs = lanes_of(i);
-      states_[i].x = runs.load(job.x0);
-      lanes::store(x + runs.first, states_[i].x, runs.count);
-      if (job.trace_x != nullptr) runs.trace(job.trace_x, 0, states_[i].x);
-    }
-  }
+        packs_(job_, 0, job.runs - job.runs % lanes::width<lanes::NativePack>, x),
+        rest_(job_, job.runs - job.runs % lanes::width<lanes::NativePack>, job.runs, x) {}
 
   /// Takes the next step from the observations `y` and writes the next points to `x`. Returns
   /// false once the job's outputs are final.
@@ -44,60 +28,86 @@ class RobbinsMonroLockstep {
       job_.plan.first_step = size;
       judge_ = RobbinsMonroJudge<double>(job_.plan);
     }
-    const RobbinsMonroPlan plan = job_.plan;
-    unsigned any_moved = 0;
-    for (std::size_t i = 0; i < vectors_; ++i) {
-      const RobbinsMonroLanes<L> runs = lanes_of(i);
-      const L observed = lanes::load<L>(y + runs.first, runs.count);
-      const L used = stopped_[i].failed == 0 ? observed : without(observed, stopped_[i].failed);
-      const Bounds<L> bounds = plan.bounded ? runs.bounds() : Bounds<L>{L{}, L{}};
-      const unsigned moved = step(states_[i], used, k, size, bounds, plan) & runs.existing();
-      any_moved |= moved;
-      lanes::store(x + runs.first, states_[i].x, runs.count);
-      if (job_.trace_x != nullptr) {
-        runs.trace(job_.trace_x, k, states_[i].x);
-        runs.trace(job_.trace_y, k - 1, observed);
-      }
-      if (moved == runs.existing() && k < plan.steps) [[likely]] {
-        if (plan.ftol > 0) stopped_[i].resting = 0;
-      } else {
-        note_stops(i, used, k, moved);
-      }
-    }
-    return any_moved != 0 && k < plan.steps;
+    const bool packs_moved = packs_.advance(job_, judge_, k, y, size, x);
+    const bool rest_moved = rest_.advance(job_, judge_, k, y, size, x);
+    return (packs_moved || rest_moved) && k < job_.plan.steps;
   }
 
  private:
-  [[nodiscard]] RMCORE_INLINE RobbinsMonroLanes<L> lanes_of(std::size_t i) const {
-    return {job_, i * width, job_.runs - i * width};
-  }
+  /// The elements from `begin` up to `end`, in lanes of one type.
+  template <class L>
+  class Range {
+    static constexpr std::size_t width = lanes::width<L>;
 
-  /// Puts NaN in the given lanes, which keeps them from moving.
-  static L without(L y, unsigned failed) {
-    double values[width];
-    for (std::size_t lane = 0; lane < width; ++lane) {
-      const bool keep = (failed >> lane & 1U) == 0;
-      values[lane] = keep ? lanes::get(y, lane) : std::numeric_limits<double>::quiet_NaN();
+    struct Tile {
+      RobbinsMonroState<L> state;
+      unsigned resting = 0;
+      unsigned failed = 0;
+    };
+
+   public:
+    Range(const RobbinsMonroJob& job, std::size_t begin, std::size_t end, double* x)
+        : begin_(begin), end_(end), tiles_(new Tile[(end - begin + width - 1) / width]) {
+      Tile* tile = tiles_.get();
+      for (std::size_t first = begin; first < end; first += width, ++tile) {
+        const RobbinsMonroLanes<L> runs(job, first, end - first);
+        tile->state.x = runs.load(job.x0);
+        lanes::store(x + first, tile->state.x, runs.count);
+        if (job.trace_x != nullptr) runs.trace(job.trace_x, 0, tile->state.x);
+      }
     }
-    return lanes::load<L>(values);
-  }
 
-  void note_stops(std::size_t i, L y, std::int64_t k, unsigned moved) {
-    const RobbinsMonroLanes<L> runs = lanes_of(i);
-    Stopped& before = stopped_[i];
-    const unsigned resting = lanes::set_lanes(lanes::abs(y) < job_.plan.ftol) & runs.existing();
-    const unsigned failed = runs.existing() & ~moved & ~resting;
-    const unsigned ended = (resting & ~unsigned{before.resting}) |
-                           (failed & ~unsigned{before.failed}) | (k == job_.plan.steps ? moved : 0);
-    if (ended != 0) runs.report(judge_, states_[i], y, k, ended, moved);
-    before = {static_cast<std::uint8_t>(resting), static_cast<std::uint8_t>(failed)};
-  }
+    bool advance(const RobbinsMonroJob& job, const RobbinsMonroJudge<double>& judge, std::int64_t k,
+                 const double* y, double size, double* x) {
+      const RobbinsMonroPlan plan = job.plan;
+      unsigned any_moved = 0;
+      Tile* tile = tiles_.get();
+      for (std::size_t first = begin_, end = end_; first < end; first += width, ++tile) {
+        const RobbinsMonroLanes<L> runs(job, first, end - first);
+        L observed = lanes::load<L>(y + first, runs.count);
+        if (job.trace_y != nullptr) runs.trace(job.trace_y, k - 1, observed);
+        if (tile->failed != 0) [[unlikely]]
+          observed = without(observed, tile->failed);
+        const Bounds<L> bounds = plan.bounded ? runs.bounds() : Bounds<L>{L{}, L{}};
+        const unsigned moved = step(tile->state, observed, k, size, bounds, plan) & runs.existing();
+        any_moved |= moved;
+        lanes::store(x + first, tile->state.x, runs.count);
+        if (job.trace_x != nullptr) runs.trace(job.trace_x, k, tile->state.x);
+        if (moved == runs.existing() && k < plan.steps && tile->resting == 0) [[likely]]
+          continue;
+
+        const unsigned resting = lanes::set_lanes(lanes::abs(observed) < plan.ftol);
+        const unsigned failed = ~moved & ~resting & runs.existing();
+        const unsigned ended = (resting & runs.existing() & ~tile->resting) |
+                               (failed & ~tile->failed) | (k == plan.steps ? moved : 0);
+        if (ended != 0)
+          RobbinsMonroLanes<L>(runs).report(judge, tile->state, observed, k, ended, moved);
+        tile->resting = resting;
+        tile->failed = failed;
+      }
+      return any_moved != 0;
+    }
+
+   private:
+    /// Puts NaN in the given lanes, which keeps them from moving.
+    static L without(L y, unsigned failed) {
+      double values[width];
+      lanes::store(values, y);
+      for (std::size_t lane = 0; lane < width; ++lane) {
+        if ((failed >> lane & 1U) != 0) values[lane] = std::numeric_limits<double>::quiet_NaN();
+      }
+      return lanes::load<L>(values);
+    }
+
+    std::size_t begin_;
+    std::size_t end_;
+    std::unique_ptr<Tile[]> tiles_;
+  };
 
   RobbinsMonroJob job_;
   RobbinsMonroJudge<double> judge_{job_.plan};
-  std::size_t vectors_;
-  std::unique_ptr<RobbinsMonroState<L>[]> states_;
-  std::unique_ptr<Stopped[]> stopped_;
+  Range<lanes::NativePack> packs_;
+  Range<lanes::Native> rest_;
   std::int64_t steps_taken_ = 0;
 };
 

@@ -49,8 +49,8 @@ RMCORE_INLINE unsigned step(RobbinsMonroState<L>& state, L y, std::int64_t k, do
                             const Bounds<L>& bounds, const RobbinsMonroPlan& plan) {
   using Sum = typename RobbinsMonroState<L>::Sum;
   const auto add = [](auto& observations, Sum value) {
-    observations.sum += value;
-    observations.squares += value * value;
+    observations.sum = observations.sum + value;
+    observations.squares = observations.squares + value * value;
   };
   if (k <= plan.early_steps()) {
     if (k == 1) state.first = y;
@@ -63,17 +63,18 @@ RMCORE_INLINE unsigned step(RobbinsMonroState<L>& state, L y, std::int64_t k, do
   if (plan.ftol > 0) moves = lanes::both(moves, lanes::abs(y) >= lanes::splat<L>(plan.ftol));
   if (plan.bounded) next = lanes::min(bounds.high, lanes::max(bounds.low, next));
   // A branch, where a plain select would lengthen the chain from one iterate to the next.
-  if (lanes::all(moves)) [[likely]] {
-    state.x = next;
-  } else {
-    state.x = lanes::select(moves, next, state.x);
+  unsigned moved = lanes::first_lanes(lanes::width<L>);
+  if (!lanes::all(moves)) [[unlikely]] {
+    next = lanes::select(moves, next, state.x);
+    moved = lanes::set_lanes(moves);
   }
+  state.x = next;
 
   if (plan.average && k > plan.early_steps()) {
-    if (k == plan.early_steps() + 1) state.origin = state.x;
-    state.offsets += state.x - state.origin;
+    if (k == plan.early_steps() + 1) state.origin = next;
+    state.offsets = state.offsets + (next - state.origin);
   }
-  return lanes::set_lanes(moves);
+  return moved;
 }
 
 }  // namespace RMCORE_ISA

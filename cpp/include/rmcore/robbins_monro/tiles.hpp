@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <utility>
+#include <type_traits>
 
 #include "rmcore/random.hpp"
 #include "rmcore/robbins_monro/job.hpp"
@@ -27,140 +27,111 @@ inline namespace RMCORE_ISA {
 template <class Target>
 concept NoisyTarget = requires(const Target& target) { target.noise; };
 
-/// One vector of runs on its way through a task.
-template <class L, class Target>
-class RobbinsMonroVector {
- public:
-  RobbinsMonroVector(const Target& target, const RobbinsMonroJob& job, const RobbinsMonroTask& task,
-                     std::size_t first)
-      : runs_(job, first, task.first_run + task.runs - first),
-        g_(target.template at<L>(first, runs_.count)),
-        bounds_(runs_.bounds()) {
-    if constexpr (NoisyTarget<Target>) noise_ = runs_.load(target.noise);
-    if (task.first_step == 1) {
-      state_.x = runs_.load(job.x0);
-      live = runs_.existing();
-      if (job.trace_x != nullptr) runs_.trace(job.trace_x, 0, state_.x);
-    } else {
-      state_ = runs_.gather(task.saved);
-      for (std::size_t lane = 0; lane < runs_.count; ++lane) {
-        live |= static_cast<unsigned>(job.status[first + lane] == Status::running) << lane;
-      }
-    }
-  }
-
-  /// The lanes whose runs have not ended. The others go on computing, and nothing reads them.
-  unsigned live = 0;
-
-  RMCORE_INLINE void advance(const RobbinsMonroJob& job, const RobbinsMonroPlan& plan,
-                             const RobbinsMonroJudge<double>& judge, std::int64_t k, double size,
-                             const double* normals) {
-    L y;
-    if constexpr (requires { g_(state_.x, k); }) {
-      y = g_(state_.x, k);
-    } else {
-      y = g_(state_.x);
-    }
-    if (normals != nullptr) y += noise_ * lanes::load<L>(normals);
-    const unsigned moved = step(state_, y, k, size, bounds_, plan);
-    if (job.trace_x != nullptr) {
-      runs_.trace(job.trace_x, k, state_.x);
-      runs_.trace(job.trace_y, k - 1, y);
-    }
-    if (const unsigned ended = k == plan.steps ? live : live & ~moved) [[unlikely]] {
-      RobbinsMonroLanes<L>(runs_).report(judge, state_, y, k, ended, moved);
-      live &= ~ended;
-    }
-  }
-
-  void save(const RobbinsMonroJob& job, const RobbinsMonroTask& task) const {
-    for (std::size_t lane = 0; lane < runs_.count; ++lane) {
-      if ((live >> lane & 1U) == 0) continue;
-      task.saved[runs_.first + lane] = runs_.extract(state_, lane);
-      job.status[runs_.first + lane] = Status::running;
-    }
-  }
-
- private:
-  RobbinsMonroLanes<L> runs_;
-  decltype(std::declval<const Target&>().template at<L>(0, 0)) g_;
-  Bounds<L> bounds_;
-  L noise_{};
-  RobbinsMonroState<L> state_{};
+/// Stands in for `random::Normals` where a target has no noise.
+struct NoNoise {
+  template <class... Ignored>
+  explicit NoNoise(Ignored... /*ignored*/) {}
 };
 
-template <class L, bool noisy, class Target, std::size_t... vector>
+/// Takes the runs that fill one L, from `first` on, through the task's steps.
+template <class L, class Noise, class Target>
 void advance_tile(const Target& target, const RobbinsMonroJob& job, const RobbinsMonroTask& task,
-                  const RobbinsMonroJudge<double>& judge, std::size_t first,
-                  std::index_sequence<vector...> /*vectors*/) {
-  constexpr std::size_t width = lanes::width<L>;
-  const RobbinsMonroPlan plan = job.plan;
-  RobbinsMonroVector<L, Target> vectors[] = {{target, job, task, first + vector * width}...};
-  const auto take_steps = [&](auto next_normals) {
-    std::int64_t k = task.first_step;
-    for (const double size : task.sizes) {
-      if ((vectors[vector].live | ...) == 0) return;
-      const double* normals = next_normals();
-      ((vectors[vector].live == 0
-            ? void()
-            : vectors[vector].advance(job, plan, judge, k, size,
-                                      noisy ? normals + vector * width : nullptr)),
-       ...);
-      ++k;
+                  const RobbinsMonroJudge<double>& judge, std::size_t first) {
+  const RobbinsMonroLanes<L> runs(job, first, task.first_run + task.runs - first);
+  RobbinsMonroState<L> state{runs.load(job.x0)};
+  unsigned live = runs.existing();  // lanes that have ended go on computing, and nothing reads them
+  if (task.first_step > 1) {
+    for (std::size_t lane = 0; lane < runs.count; ++lane) {
+      if (job.status[first + lane] != Status::running) live &= ~(1U << lane);
     }
-    for (const auto& runs : vectors) runs.save(job, task);
-  };
-  if constexpr (noisy) {
-    const std::size_t left = task.first_run + task.runs - first;
-    const std::size_t most = sizeof...(vector) * width;
-    random::Normals normals(job.seed, first, left < most ? left : most,
-                            static_cast<std::uint64_t>(task.first_step - 1));
-    take_steps([&] { return normals.next(); });
-  } else {
-    take_steps([] { return static_cast<const double*>(nullptr); });
+    if (live == 0) return;
+    state = runs.gather(task.saved);
+  } else if (job.trace_x != nullptr) {
+    runs.trace(job.trace_x, 0, state.x);
   }
+
+  const auto g = target.template at<L>(first, runs.count);
+  const RobbinsMonroPlan plan = job.plan;
+  const Bounds<L> bounds = runs.bounds();
+  const bool traced = job.trace_x != nullptr;
+  std::int64_t k = task.first_step;
+  [[maybe_unused]] Noise normals(job.seed, first, runs.count, static_cast<std::uint64_t>(k - 1));
+  [[maybe_unused]] L noise{};
+  if constexpr (NoisyTarget<Target>) noise = runs.load(target.noise);
+
+  for (const double size : task.sizes) {
+    L y;
+    if constexpr (requires { g(y, k, live); }) {
+      y = g(state.x, k, live);
+    } else {
+      y = g(state.x);
+    }
+    if constexpr (!std::is_same_v<Noise, NoNoise>) y = y + noise * lanes::load<L>(normals.next());
+    const unsigned moved = step(state, y, k, size, bounds, plan);
+    if (traced) {
+      runs.trace(job.trace_x, k, state.x);
+      runs.trace(job.trace_y, k - 1, y);
+    }
+    if (const unsigned ended = k == plan.steps ? live : live & ~moved) [[unlikely]] {
+      RobbinsMonroLanes<L>(runs).report(judge, state, y, k, ended, moved);
+      live &= ~ended;
+      if (live == 0) return;
+    }
+    ++k;
+  }
+  runs.for_each(state, live, [&](std::size_t lane, const RobbinsMonroState<double>& own) {
+    task.saved[first + lane] = own;
+    job.status[first + lane] = Status::running;
+  });
 }
 
-template <class L, bool noisy, class Target>
+template <class Noise, class Target>
 void advance_tiles(const Target& target, const RobbinsMonroJob& job, const RobbinsMonroTask& task) {
-  constexpr std::size_t width = lanes::width<L>;
-  constexpr std::size_t vectors = 4;
   const RobbinsMonroJudge<double> judge(job.plan);
   const std::size_t end = task.first_run + task.runs;
   std::size_t first = task.first_run;
-  for (; first + (vectors - 1) * width < end; first += vectors * width) {
-    advance_tile<L, noisy>(target, job, task, judge, first, std::make_index_sequence<vectors>());
+  for (; first + lanes::width<lanes::NativePack> <= end; first += lanes::width<lanes::NativePack>) {
+    advance_tile<lanes::NativePack, Noise>(target, job, task, judge, first);
   }
-  for (; first < end; first += width) {
-    advance_tile<L, noisy>(target, job, task, judge, first, std::make_index_sequence<1>());
+  for (; first + 1 < end; first += lanes::width<lanes::Native>) {
+    advance_tile<lanes::Native, Noise>(target, job, task, judge, first);
   }
+  if (first < end) advance_tile<double, Noise>(target, job, task, judge, first);
 }
 
-template <class L, class Target>
+template <class Target>
 void advance_runs(const Target& target, const RobbinsMonroJob& job, const RobbinsMonroTask& task) {
   if constexpr (NoisyTarget<Target>) {
     if (target.noise.each != nullptr || target.noise.shared != 0) {
-      return advance_tiles<L, true>(target, job, task);
+      return advance_tiles<random::Normals>(target, job, task);
     }
   }
-  advance_tiles<L, false>(target, job, task);
+  advance_tiles<NoNoise>(target, job, task);
 }
 
-/// Makes a target for `advance_runs<double>` of a callable g(x), or g(x, run).
+/// Makes a target of a callable g(x) or g(x, run), which only runs that have not ended will call.
 template <class G>
 struct EachRun {
   G* g;
 
   template <class L>
-  [[nodiscard]] auto at(std::size_t run, std::size_t /*count*/) const {
-    return [function = g, run](double x) {
-      if constexpr (std::is_invocable_v<G&, double>) {
-        static_cast<void>(run);
-        return static_cast<double>((*function)(x));
-      } else {
-        return static_cast<double>((*function)(x, run));
+  [[nodiscard]] auto at(std::size_t first, std::size_t /*count*/) const {
+    return [*this, first](L x, std::int64_t /*k*/, unsigned live) RMCORE_INLINE_LAMBDA {
+      double values[lanes::width<L>];
+      lanes::store(values, x);
+      for (std::size_t lane = 0; lane < lanes::width<L>; ++lane) {
+        if ((live >> lane & 1U) != 0) values[lane] = call(values[lane], first + lane);
       }
+      return lanes::load<L>(values);
     };
+  }
+
+  [[nodiscard]] double call(double x, [[maybe_unused]] std::size_t run) const {
+    if constexpr (std::is_invocable_v<G&, double>) {
+      return static_cast<double>((*g)(x));
+    } else {
+      return static_cast<double>((*g)(x, run));
+    }
   }
 };
 
