@@ -67,7 +67,7 @@ class Equation:
     def fprime(self, x):
         """The complex-step derivative, which is exact to rounding."""
         step = 1e-20 * np.where(x == 0, 1e-100, np.maximum(np.abs(x), 1e-280))
-        return np.imag(self._numpy(x + 1j * step)) / step
+        return np.imag(self._numpy(np.complex128(x + 1j * step))) / step
 
     def is_root(self, x):
         if not (self.has_root and math.isfinite(x)):

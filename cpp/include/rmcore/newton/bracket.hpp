@@ -16,8 +16,8 @@ class Bracket {
  public:
   Bracket(Point<T> a, Point<T> b)
       : ends_{a.x < b.x ? a : b, a.x < b.x ? b : a},
-        first_size_(std::min(a.size(), b.size())),
-        peak_size_(first_size_) {}
+        first_sizes_{std::min(a.size(), b.size()), std::max(a.size(), b.size())},
+        peak_size_(first_sizes_[0]) {}
 
   void add(Point<T> point) {
     if (std::isnan(point.f)) {
@@ -26,6 +26,8 @@ class Bracket {
     }
     const T before = best().size();
     const bool side = point.opposes(ends_[0]);
+    // On a plateau, in a tail or beside a pole, the size of f says nothing of where the root is.
+    uninformative_ = point.size() > T(0.999) * ends_[side].size();
     outer_[side] = ends_[side];
     ends_[side] = point;
     peak_size_ = std::max(peak_size_, best().size());
@@ -53,29 +55,39 @@ class Bracket {
     }
     if (width <= resolution(from.x)) return {Finding::crossing, from.x};
 
-    T x = model.guess(from, low.x, high.x, false);
     const T other = from.x == low.x ? high.x : low.x;
-    const bool rising = best_side_is_rising();
+    const Point<T> behind = outer_[best_side()];
+    const bool is_stuck = from.size() >= behind.size();
+    // Stuck after a long fall is stuck in the rounding of f, a few such steps from the root.
+    if (is_stuck && from.size() < keeping_digits<T, 3> * first_sizes_[0]) {
+      const T onward = from.x + 4 * (from.x - behind.x);
+      if (strictly_between(onward, from.x, part_way(from.x, other, T(0.5)))) {
+        return {Finding::evaluate, onward};
+      }
+    }
+    T x = model.guess(from, low.x, high.x, false);
     if (bisections_due_ > 0 && !(model.follows_power_law() && doubt_ < 8)) {
       --bisections_due_;
-    } else if (!rising && std::abs(x - from.x) < width * T(0.75)) {
+    } else if (!uninformative_ && !is_stuck && std::abs(x - from.x) < width * T(0.75)) {
       // Step at least far enough to land across the root.
       const T least = (width > tolerance ? tolerance : resolution(from.x)) * T(0.75);
       if (std::abs(x - from.x) < least) x = from.x + std::copysign(least, other - from.x);
       guessed_ = strictly_between(x, low.x, high.x);
     }
-    return {Finding::evaluate, guessed_ ? x : split_(low.x, high.x)};
+    return {Finding::evaluate,
+            scope.snap_to_zero(guessed_ ? x : split_(low.x, high.x), low.x, high.x)};
   }
 
   [[nodiscard]] const std::array<Point<T>, 2>& ends() const { return ends_; }
 
   /// Whether |f| is about the largest that it has been, and far above where it began.
   [[nodiscard]] bool has_climbed() const {
-    return best().size() / 1024 > first_size_ && best().size() > peak_size_ / 1024;
+    return best().size() / 1024 > first_sizes_[0] && best().size() > peak_size_ / 1024;
   }
 
   /// What the closed bracket holds, given that it is not a root.
   [[nodiscard]] Status obstacle() const {
+    if (best().size() / 1024 > first_sizes_[1]) return Status::pole;
     for (const bool side : {false, true}) {
       if (ends_[side].size() > outer_[side].size() * T(1.001) || std::isinf(ends_[side].f)) {
         return Status::pole;
@@ -89,15 +101,10 @@ class Bracket {
   [[nodiscard]] Point<T> best() const { return ends_[best_side()]; }
   [[nodiscard]] bool has_hole() const { return !std::isnan(hole_[0]); }
 
-  /// In a tail or beside a pole, a small |f| says nothing about where the root is.
-  [[nodiscard]] bool best_side_is_rising() const {
-    return best().size() >= outer_[best_side()].size();
-  }
-
   /// Whether f is about as steep across the bracket as it is just outside.
   [[nodiscard]] bool looks_continuous(T slope) const {
     const T across = chord(ends_[0], ends_[1]);
-    if (slope / across > T(0.5) && slope / across < 2) return true;
+    if (!uninformative_ && slope / across > T(0.5) && slope / across < 2) return true;
     const T nearby =
         std::max(keeping_digits<T, 3> * std::abs(ends_[0].x), 16 * distance(ends_[0], ends_[1]));
     for (const bool side : {false, true}) {
@@ -129,13 +136,14 @@ class Bracket {
   std::array<Point<T>, 2> ends_;
   std::array<Point<T>, 2> outer_{};                          // what each end replaced
   std::array<T, 2> hole_{not_a_number<T>, not_a_number<T>};  // the span of the NaNs inside
-  T first_size_;
+  std::array<T, 2> first_sizes_;                             // of the first ends, the smaller first
   T peak_size_;
   Splitter<T> split_;
   int doubt_ = 0;
   int bisections_due_ = 0;
   int hole_steps_ = 0;
   bool guessed_ = false;
+  bool uninformative_ = false;
 };
 
 }  // namespace rmcore::newton_detail

@@ -30,7 +30,7 @@ class ZeroCheck {
   }
 
   [[nodiscard]] Move<T> add(Point<T> point, const Scope<T>& scope) {
-    const bool near = reach_ <= scale_ / 1024;
+    const bool near = reach_ <= 1024 * first_reach();
     // A run that soon ends at the edge of f's domain must end as soon on the other side.
     if (at_edge_ && (point.has_sign() || !near)) return conclude(point.has_sign() && near);
     if (!std::isfinite(point.f) && !(near && point.has_sign())) {
@@ -109,7 +109,7 @@ class CrossingCheck {
   [[nodiscard]] Move<T> begin(const Scope<T>& scope) {
     reach_ = 4 * resolution(end().x);
     change_ = 0;
-    return end().x == scope.bound(side_) ? turn(scope) : probe(scope);
+    return end().x == scope.bound(side_) || std::isinf(end().f) ? turn(scope) : probe(scope);
   }
 
   [[nodiscard]] Move<T> add(Point<T> point, const Scope<T>& scope) {
@@ -118,13 +118,14 @@ class CrossingCheck {
     const T rounding = 64 * epsilon<T> * scope.scale_at(x);
     const T close = std::max(keeping_digits<T, 6> * x, rounding);
     // A start of zero says nothing of the scale, so it cannot excuse wide steps near zero.
-    const T near = std::max({keeping_digits<T, 3> / 2 * x, rounding,
-                             scope.start == 0 ? 0 : keeping_digits<T, 4> * scope.scale_at(x)});
+    const T near =
+        std::max({keeping_digits<T, 3> / 2 * x, rounding, x > 256 * epsilon<T> ? 4 * epsilon<T> : 0,
+                  scope.start == 0 ? 0 : keeping_digits<T, 4> * scope.scale_at(x)});
     const T ratio = point.f / end().f;
     const T change = std::abs(ratio - 1);
     const bool grows = reach_ <= close && ratio > T(1.0625);
     // Rounding makes a staircase: level, and then another step as high as this one.
-    const bool steps = ratio > T(1.5) && change_ < change / 1024;
+    const bool steps = ratio > T(1.5) && change_ < change * keeping_digits<T, 3>;
     const bool returns = ratio <= 0 && !falling_;
     if (grows || steps || returns) return {Finding::root, end().x};
     falling_ = falling_ || (ratio < T(0.75) && obstacle_ == Status::pole);

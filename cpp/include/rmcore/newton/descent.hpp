@@ -20,33 +20,53 @@ class Descent {
     const bool side = point.x > best_.x;
     if (point.x == best_.x) return;
     if (std::isfinite(point.f)) highest_ = std::max(highest_, point.size());
-    if (point.size() < best_.size()) {
-      const T gain = best_.size() - point.size();
-      fading_ = gain < last_gain_ / 2 && gain < point.size();
-      streak_ = side == (last_step_ > 0) && gain < 15 * point.size() ? streak_ + 1 : 0;
-      last_gain_ = gain;
-      last_step_ = point.x - best_.x;
+    // A level stretch may be one stair of f's rounding, so it is crossed where nothing is in the
+    // way.
+    const bool level = point.f == best_.f;
+    level_steps_ = level ? level_steps_ + 1 : 0;
+    if (point.size() < best_.size() || (level && !walls_[side].exists())) {
+      measure_step(point);
       misses_ = 0;
       walls_[!side] = best_;
       best_ = point;
     } else if (!(distance(walls_[side], best_) < distance(point, best_))) {
       walls_[side] = point;
-      streak_ = 0;
+      tail_steps_ = 0;
       ++misses_;
     }
   }
 
   [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope) {
+    const Move<T> move = choose(model, scope);
+    if (move.finding != Finding::evaluate || best_.x == 0) return move;
+    return {move.finding, scope.snap_to_zero(move.x, std::fmax(walls_[0].x, scope.low),
+                                             std::fmin(walls_[1].x, scope.high))};
+  }
+
+  [[nodiscard]] Point<T> best() const { return best_; }
+  /// Whether it was walled in, so that going over this ground again is futile.
+  [[nodiscard]] bool has_explored() const { return walls_[0].exists() && walls_[1].exists(); }
+
+ private:
+  [[nodiscard]] Move<T> choose(Model<T>& model, const Scope<T>& scope) {
     if (is_closed(false, scope) && is_closed(true, scope)) return {Finding::low_point, best_.x};
     const bool in_valley = walls_[0].has_sign() && walls_[1].has_sign();
-    if (in_valley && has_bottomed_out()) return give_up();
+    if (in_valley && (level_steps_ >= 2 || has_bottomed_out())) return give_up();
 
     T x = model.guess(best_, -infinity<T>, infinity<T>, true);
     if (in_valley && (misses_ > (model.follows_power_law() ? 1 : 0) || !is_within_walls(x))) {
       return {Finding::evaluate, valley_step()};
     }
+    if (std::isnan(x) && last_step_ == 0 && misses_ > 0) {
+      // No chord yet, as every other point was not finite.
+      const bool side = is_closed(false, scope) || (!is_closed(true, scope) && misses_ % 2 == 0);
+      x = walls_[side].exists() ? walls_[side].x : best_.x + (best_.x - walls_[!side].x);
+    }
     if (std::isnan(x)) return give_up();
-    if (!model.follows_power_law()) x = hasten(x);
+    if (tail_steps_ > 0 && !model.follows_power_law()) {
+      const T longer = last_step_ / galloping_fraction<T>(tail_steps_ / 2);
+      if ((x - best_.x) / longer < 1) x = best_.x + longer;
+    }
 
     bool side = x == best_.x ? last_step_ > 0 : x > best_.x;
     if (std::abs(x - best_.x) < resolution(best_.x)) {
@@ -60,15 +80,11 @@ class Descent {
       return {Finding::evaluate, x};
     }
     // Even a logarithm could not fall to zero before the edge of f's domain.
-    if (std::isnan(wall.f) && possible_gain(side) < best_.size() / 4096) return give_up();
+    if (std::isnan(wall.f) && is_balanced() && possible_gain(side) < best_.size() / 4096)
+      return give_up();
     return {Finding::evaluate, split_(best_.x, wall.x)};
   }
 
-  [[nodiscard]] Point<T> best() const { return best_; }
-  /// Whether there were two points to compare, so that going over this ground again is futile.
-  [[nodiscard]] bool has_explored() const { return walls_[0].exists() && walls_[1].exists(); }
-
- private:
   [[nodiscard]] bool is_closed(bool side, const Scope<T>& scope) const {
     return best_.x == scope.bound(side) || distance(best_, walls_[side]) <= 2 * resolution(best_.x);
   }
@@ -83,26 +99,35 @@ class Descent {
            (distance(best_, walls_[side]) / distance(best_, walls_[!side]));
   }
 
+  /// Otherwise the chord to the far wall says little of the slope here, and a cusp could hide.
+  [[nodiscard]] bool is_balanced() const {
+    const T ratio = distance(best_, walls_[0]) / distance(best_, walls_[1]);
+    return ratio < 64 && ratio > T(1) / 64;
+  }
+
   [[nodiscard]] bool has_bottomed_out() const {
     const T negligible = std::min(best_.size(), highest_ - best_.size()) / 16;
-    return possible_gain(false) <= negligible && possible_gain(true) <= negligible;
+    return is_balanced() && possible_gain(false) <= negligible && possible_gain(true) <= negligible;
   }
 
   /// After a long fall, a level floor may be the rounding of a root that f only touches.
   [[nodiscard]] Move<T> give_up() const {
-    const bool deep = best_.size() < keeping_digits<T, 3> * highest_;
-    const bool level = best_.f == walls_[0].f || best_.f == walls_[1].f;
-    return {deep || level ? Finding::low_point : Finding::nothing, best_.x};
+    return {best_.size() < highest_ / 1024 ? Finding::low_point : Finding::nothing, best_.x};
   }
 
-  /// Steps that stay as long as the last, as down an exponential, are made to grow.
-  [[nodiscard]] T hasten(T x) {
-    const T step = x - best_.x;
-    const bool steady = step / last_guess_ > T(0.8) && step / last_step_ > 0;
-    last_guess_ = step;
-    if (streak_ < 2 || !steady) return x;
-    const T longer = last_step_ / galloping_fraction<T>(streak_ / 2);
-    return std::abs(longer) > std::abs(step) ? best_.x + longer : x;
+  /// Near a root, the length over which |f| falls by a factor e shrinks with the distance left.
+  /// Where it does not, as down an exponential, this is a tail and the steps must grow.
+  void measure_step(Point<T> point) {
+    const T step = point.x - best_.x;
+    const T gain = best_.size() - point.size();
+    const T length = std::abs(step) / (log_size(best_) - log_size(point));
+    const bool is_tail =
+        step / last_step_ > T(0.5) && (decay_length_ - length) * 64 < std::abs(step + last_step_);
+    tail_steps_ = is_tail ? tail_steps_ + 1 : 0;
+    fading_ = gain < last_gain_ / 2 && gain < point.size();
+    decay_length_ = length;
+    last_gain_ = gain;
+    last_step_ = step;
   }
 
   /// f may be undefined at a bound, so the bound is tried only once nearing it has stopped paying.
@@ -133,10 +158,11 @@ class Descent {
   std::array<T, 2> widths_{infinity<T>, infinity<T>};  // of the valley, at its last two steps
   T highest_;
   T last_step_ = 0;
-  T last_guess_ = not_a_number<T>;
+  T decay_length_ = not_a_number<T>;
   T last_gain_ = 0;
   Splitter<T> split_;
-  int streak_ = 0;  // modest gains in a row, in one direction
+  int tail_steps_ = 0;  // each of these three counts a current run
+  int level_steps_ = 0;
   int misses_ = 0;
   int approaches_ = 0;
   bool fading_ = false;

@@ -21,8 +21,7 @@ struct PowerLaw {
 /// the sign of its side of the root.
 template <class T>
 [[nodiscard]] PowerLaw<T> fit_power_law(const std::array<Point<T>, 3>& p, T first_order) {
-  const T log_ratio[2] = {std::log(p[0].size()) - std::log(p[2].size()),
-                          std::log(p[1].size()) - std::log(p[2].size())};
+  const T log_ratio[2] = {log_size(p[0]) - log_size(p[2]), log_size(p[1]) - log_size(p[2])};
   const T position = (p[2].x - p[1].x) / (p[2].x - p[0].x);
   T power = 1 / first_order;
   for (int attempt = 0; attempt < 12 && power > T(0.01) && power < 50; ++attempt) {
@@ -62,14 +61,14 @@ class Model {
     slopes_ = {slope, slopes_[0], slopes_[1]};
   }
 
-  /// The root, if the last three points fall steeply along one line to within tolerance of it.
+  /// The root, if the last three points fall steeply along one line to within rounding of it.
   [[nodiscard]] T settled_root(const Scope<T>& scope) const {
     const auto& [newest, previous, oldest] = points_;
     if (newest.size() <= previous.size() / 16 && previous.size() <= oldest.size() / 16) {
       const T slope = chord(previous, newest);
       const T step = newest.f / slope;
       if (std::abs(chord(oldest, previous) - slope) < std::abs(slope) / 16 &&
-          std::abs(step) <= scope.tolerance(newest.x)) {
+          std::abs(step) <= 4 * resolution(newest.x)) {
         return scope.clamp(newest.x - step);
       }
     }
@@ -89,9 +88,9 @@ class Model {
       }
     }
     if (distance(best, p[2]) < distance(best, p[1])) std::swap(p[1], p[2]);
+    if (p[1].f == best.f) std::swap(p[1], p[2]);
     const auto usable = [&](T x) { return low <= x && x <= high; };
-    if (const T x = power_law_root(p, one_signed); usable(x))
-      return snap_to_zero(x, best, low, high);
+    if (const T x = power_law_root(p, one_signed); usable(x)) return x;
 
     // On a hyperbola, the chord from `best` is linear in the f at its other end.
     const bool has_slope = !slope_is_wrong_ && std::isfinite(slope) && slope != 0;
@@ -102,8 +101,7 @@ class Model {
     const T bend = curved / plain;
     for (const T choice : {bend > T(0.25) && bend < 4 ? curved : plain, plain}) {
       const T x = best.x - best.f / choice;
-      if (choice != 0 && std::isfinite(choice) && usable(x))
-        return snap_to_zero(x, best, low, high);
+      if (choice != 0 && std::isfinite(choice) && usable(x)) return x;
     }
     return not_a_number<T>;
   }
@@ -114,12 +112,6 @@ class Model {
   [[nodiscard]] T newest_slope() const { return slope_is_wrong_ ? not_a_number<T> : slopes_[0]; }
 
  private:
-  /// A relative tolerance is never met on the way to a root at zero, so go there.
-  [[nodiscard]] static T snap_to_zero(T x, Point<T> best, T low, T high) {
-    const bool vanishing = std::abs(x) <= keeping_digits<T, 3> * std::abs(best.x);
-    return vanishing && low < 0 && 0 < high ? 0 : x;
-  }
-
   /// NaN until two fits in a row agree on an order that is clearly not 1.
   [[nodiscard]] T power_law_root(std::array<Point<T>, 3> p, bool one_signed) {
     const T known = std::exchange(order_, not_a_number<T>);
@@ -139,8 +131,8 @@ class Model {
   /// Signs the points by their side of a root that f only touches. The two nearest may be on one
   /// side or on both, and the third decides.
   static void assign_sides(std::array<Point<T>, 3>& p, T order) {
-    const T g0 = std::exp((std::log(p[0].size()) - std::log(p[1].size())) / order);
-    const T g2 = std::exp((std::log(p[2].size()) - std::log(p[1].size())) / order);
+    const T g0 = std::exp((log_size(p[0]) - log_size(p[1])) / order);
+    const T g2 = std::exp((log_size(p[2]) - log_size(p[1])) / order);
     const auto root = [&](T g) { return p[0].x - g / (1 - g) * (p[1].x - p[0].x); };
     const auto misfit = [&](T x) { return std::abs(std::abs((p[2].x - x) / (p[1].x - x)) - g2); };
     const bool one_side = misfit(root(g0)) <= misfit(root(-g0));

@@ -43,6 +43,11 @@ template <class T>
 }
 
 template <class T>
+[[nodiscard]] T log_size(Point<T> point) {
+  return std::log(point.size());
+}
+
+template <class T>
 [[nodiscard]] T distance(Point<T> a, Point<T> b) {
   return std::abs(b.x - a.x);
 }
@@ -79,6 +84,11 @@ struct Scope {
   [[nodiscard]] bool is_bounded(bool side) const { return std::abs(bound(side)) < largest<T>; }
   [[nodiscard]] T clamp(T x) const { return std::clamp(x, low, high); }
   [[nodiscard]] T tolerance(T x) const { return atol + rtol * std::abs(x); }
+  /// A relative tolerance is never met on the way to a root at zero, so an x that has all but
+  /// vanished becomes zero, if that lies between a and b.
+  [[nodiscard]] T snap_to_zero(T x, T a, T b) const {
+    return std::abs(x) <= keeping_digits<T, 3> * std::abs(start) && a < 0 && 0 < b ? 0 : x;
+  }
   /// The size of x that the start suggests.
   [[nodiscard]] T scale() const {
     return start != 0 ? std::abs(start) : std::min(T(1), high - low);
@@ -105,7 +115,10 @@ class Splitter {
     const bool lopsided = std::abs(far) / 8 > near;
     if (!lopsided && !strictly_between(T(0), a, b)) return middle;
     if (steps_++ == 0) return middle;
-    if (!lopsided) return 0;
+    if (!lopsided) {
+      steps_ = 1;
+      return 0;
+    }
     const T geometric =
         std::sqrt(std::max(near, std::numeric_limits<T>::denorm_min())) * std::sqrt(std::abs(far));
     const T x =

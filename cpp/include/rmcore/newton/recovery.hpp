@@ -149,14 +149,21 @@ class Recovery {
       return begin_bracket(ends[0], ends[1]);
     }
     if (survey_.sweep().has_dip() && is_new_ground(points[0].x, points[2].x)) {
-      model_.restart();
-      for (const Point<T> p : {points[2], points[0], points[1]}) model_.add(p);
-      auto& descent = stage_.template emplace<Descent<T>>(points[1]);
-      descent.add(points[0]);
-      descent.add(points[2]);
-      return descend(descent);
+      return begin_descent(points[1], points[0], points[2]);
+    }
+    if (survey_.sweep().has_entered_domain() && is_new_ground(points[0].x, points[1].x)) {
+      return begin_descent(points[0], points[1], {});
     }
     return resume_survey();
+  }
+
+  Move<T> begin_descent(Point<T> best, Point<T> wall, Point<T> other_wall) {
+    model_.restart();
+    for (const Point<T> point : {other_wall, wall, best}) model_.add(point);
+    auto& descent = stage_.template emplace<Descent<T>>(best);
+    descent.add(wall);
+    if (other_wall.exists()) descent.add(other_wall);
+    return descend(descent);
   }
 
   Move<T> begin_bracket(Point<T> a, Point<T> b) {

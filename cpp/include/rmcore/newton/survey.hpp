@@ -22,7 +22,12 @@ class Survey {
     [[nodiscard]] bool has_dip() const {
       const T middle = points[1].size();
       const auto higher = [&](Point<T> p) { return p.exists() && !(p.size() <= middle); };
-      return middle > 0 && std::isfinite(middle) && higher(points[0]) && higher(points[2]);
+      return middle > 0 && std::isfinite(middle) && higher(points[0]) && points[2].size() > middle;
+    }
+
+    [[nodiscard]] bool has_entered_domain() const {
+      return points[1].exists() && std::isnan(points[1].f) && points[0].has_sign() &&
+             std::isfinite(points[0].f);
     }
   };
 
@@ -80,7 +85,11 @@ class Survey {
   }
 
   [[nodiscard]] T ladder(bool side, int step, const Scope<T>& scope) const {
-    if (sweeps_[side].points[0].x == scope.bound(side)) return not_a_number<T>;
+    const auto [newest, previous, oldest] = sweeps_[side].points;
+    // Very far out f is likely to be garbage, so go there only while it is not getting worse.
+    const bool far = std::abs(newest.x) * keeping_digits<T, 6> > std::max(scope.scale(), T(1));
+    const bool hopeful = newest.has_sign() && newest.size() <= previous.size();
+    if (newest.x == scope.bound(side) || (far && !hopeful)) return not_a_number<T>;
     const T reach = std::max(std::ldexp(scope.scale(), exponent(step, 12) - 2), resolution(T(0)));
     return scope.clamp(scope.start + toward(side, reach));
   }

@@ -55,7 +55,7 @@ struct Textbook {
     const M small = is_small(step, x, options);
     if (k >= 2) {
       const M proven =
-          both(both(abs(f) * 16 <= abs(previous_f), abs(previous_f) * 16 <= abs(older_f)),
+          both(both(abs(f) * last_fall <= abs(previous_f), abs(previous_f) * 16 <= abs(older_f)),
                abs(slope - previous_slope) * 8 < abs(previous_slope));
       result.converged = both(small, proven);
     }
@@ -99,10 +99,12 @@ struct Textbook {
     }
   }
 
-  /// The step leaves at most a sixteenth of itself, so one of 64 ulp is as good as one of 4, and
-  /// is not lost in the rounding of f.
+  /// The fall in |f| that a last step must show. It then leaves so little of itself that it may be
+  /// as many times the tolerance long, which lifts it above the rounding of f.
+  static constexpr T last_fall = is_secant ? 16 : 64;
+
   RMCORE_INLINE static M is_small(L step, L from, const NewtonOptions<T>& options) {
-    const T rtol = lanes::max(options.rtol, 64 * newton_detail::epsilon<T>);
+    const T rtol = lanes::max(options.rtol, last_fall * 4 * newton_detail::epsilon<T>);
     return lanes::abs(step) <= options.atol + rtol * lanes::abs(from);
   }
 
@@ -120,8 +122,12 @@ struct Textbook {
     if (k == 1 + int{is_secant}) return either(shrank, crossed);  // a first step may overshoot
     if (k < 8) return shrank;
     if (k >= most_textbook_steps) return M{};
-    // Slow progress is in order while x is still finding its magnitude, but not at a multiple root.
-    return lanes::both(shrank, either(abs(f) * 5 < abs(previous_f), abs(step) * 64 > abs(x)));
+    // Slow progress is in order while x is coming down to its magnitude. It is not at a multiple
+    // root, or at a rate so steady that no end is in sight.
+    const L rate = f / previous_f;
+    const M descending = lanes::both(step / x > T(1) / (is_secant ? 4 : 64),
+                                     abs(rate * older_f / previous_f - 1) > T(0x1p-16));
+    return lanes::both(shrank, either(abs(rate) < T(0.2), descending));
   }
 
   /// A line, or a start at the root, is solved before there are two steps to judge. Then one
@@ -140,9 +146,10 @@ struct Textbook {
     const L last_step = previous_f / previous_slope;
     if (const M probed = is_small(last_step, previous_x, options); lanes::any(probed))
         [[unlikely]] {
-      const L promised = previous_slope * (x - previous_x);
-      const M kept = both(abs(f - previous_f - promised) * 8 < abs(promised), f * previous_f <= 0);
-      result.next = select(probed, previous_x - last_step, result.next);
+      const L chord = (f - previous_f) / (x - previous_x);
+      const M kept =
+          both(abs(chord - previous_slope) * 8 < abs(previous_slope), f * previous_f <= 0);
+      result.next = select(probed, previous_x - previous_f / chord, result.next);
       result.converged = select(probed, kept, result.converged);
       result.goes_on = both(result.goes_on, negated(probed));
     }
