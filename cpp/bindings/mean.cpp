@@ -170,17 +170,33 @@ void load(py::handle mean, const Doubles& stored) {
   commit(state_of(mean), std::move(elements));
 }
 
+Fault scan(MeanJob& job, std::span<const double> starts, py::array_t<double>& out,
+           unsigned threads) {
+  const means::Output<double> output{out.mutable_data(), job.layout_of(out)};
+  return job.run(threads, true, [&](const Execution& execution) {
+    return means::Scan(job.get(), starts, output, execution).run();
+  });
+}
+
 /// `out` has the shape of `samples`, and `initial` one number, one for each element, or none.
 int running_mean(const py::array& samples, py::handle mask, py::handle weights,
                  py::object description, unsigned nan_policy, const Doubles& initial,
                  py::array_t<double> out, unsigned threads) {
   MeanJob job(samples, mask, weights, std::move(description), nan_policy_of(nan_policy));
   if (shape_of(out) != shape_of(samples)) throw py::value_error("out has the wrong shape");
-  const means::Output<double> output{out.mutable_data(), job.layout_of(out)};
   const std::vector<double> starts(initial.data(), initial.data() + initial.size());
-  return static_cast<int>(job.run(threads, true, [&](const Execution& execution) {
-    return means::scan(job.get(), starts, output, execution);
-  }));
+  return static_cast<int>(scan(job, starts, out, threads));
+}
+
+/// The commonest call needs no checks in Python. Any other samples give None.
+py::object plain_running_mean(py::handle samples) {
+  if (!is_plain_array(samples)) return py::none();
+  const auto array = py::reinterpret_borrow<py::array>(samples);
+  if (array.ndim() != 1) return py::none();
+  py::array_t<double> out(array.shape(0));
+  MeanJob job(array, py::none(), py::none(), py::none(), NanPolicy::propagate);
+  scan(job, {}, out, 0);
+  return {std::move(out)};
 }
 
 const Submodule submodule("mean", [](py::module_& module) {
@@ -194,7 +210,19 @@ const Submodule submodule("mean", [](py::module_& module) {
   module.def("dump", dump);
   module.def("load", load);
   module.def("running_mean", running_mean);
+  module.def("plain_running_mean", plain_running_mean);
 });
 
 }  // namespace
+
+bool try_extend(MeanState& state, py::handle samples, bool is_one_sample) {
+  if (!is_plain_array(samples)) return false;
+  const auto array = py::reinterpret_borrow<py::array>(samples);
+  if (array.ndim() == 0) return false;
+  const MeanJob job(array, py::none(), py::none(), state.description, state.nan_policy,
+                    is_one_sample);
+  const Shape shape(array.shape() + (is_one_sample ? 0 : 1), array.shape() + array.ndim());
+  return extend(state, job, shape, 0) == Fault::none;
+}
+
 }  // namespace rmcore::bindings

@@ -1,13 +1,18 @@
 // The base class of rmcore.Mean, and its entry points for Python's own numbers. They use the C API
 // because pybind11's dispatch would take three times as long as an update.
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <new>
 
 #include "bindings/mean_state.hpp"
+#include "kernels/dispatch.hpp"
+#include "kernels/mean.hpp"
 
 namespace rmcore::bindings {
 namespace {
+
+using means::Statistic;
 
 struct Accumulator {
   PyObject head;
@@ -21,6 +26,16 @@ PyTypeObject* numpy_bool = nullptr;
 PyTypeObject* numpy_duration = nullptr;  // which NumPy counts among the integers
 
 MeanState& unchecked_state(PyObject* self) { return reinterpret_cast<Accumulator*>(self)->state; }
+
+template <class Call>
+PyObject* translating_exceptions(const Call& call) {
+  try {
+    return call().release().ptr();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
 
 /// There is no uninitialised accumulator: a new one is an empty sample mean.
 PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*keywords*/) {
@@ -37,7 +52,9 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 }
 
 int clear(PyObject* self) {
-  const MeanState old = std::exchange(unchecked_state(self), {});
+  MeanState& state = unchecked_state(self);
+  const MeanState old = std::exchange(state, {});  // a schedule may run code as it goes
+  state.revision = old.revision + 1;
   return 0;
 }
 
@@ -101,7 +118,7 @@ inline bool try_update(MeanState& state, PyObject* sample, PyObject* weight_obje
   }
   if (weight_object != nullptr) {
     double weight = 0;
-    if (state.steps || !read_number(weight_object, weight)) return false;
+    if (!state.schedule.is_none() || !read_number(weight_object, weight)) return false;
     if (!means::is_valid_weight(weight)) return false;
     state.elements.scalar.add(x, weight);
   } else if (!state.steps) {
@@ -123,10 +140,24 @@ PyObject* update(PyObject* self, PyObject* const* args, Py_ssize_t positional, P
       try_update(unchecked_state(self), args[0], has_weight ? args[1] : nullptr)) {
     Py_RETURN_NONE;
   }
-  static PyObject* const name = PyUnicode_InternFromString("_update");
-  const auto general = py::reinterpret_steal<py::object>(PyObject_GetAttr(self, name));
-  if (!general) return nullptr;
-  return PyObject_Vectorcall(general.ptr(), args, static_cast<std::size_t>(positional), names);
+  return translating_exceptions([&]() -> py::object {
+    if (positional == 1 && named == 0 && try_extend(unchecked_state(self), args[0], true)) {
+      return py::none();
+    }
+    const py::object general = py::handle(self).attr("_update");
+    return py::reinterpret_steal<py::object>(
+        PyObject_Vectorcall(general.ptr(), args, static_cast<std::size_t>(positional), names));
+  });
+}
+
+PyObject* try_extend_method(PyObject* self, PyObject* samples) {
+  return translating_exceptions(
+      [&] { return py::bool_(try_extend(unchecked_state(self), samples, false)); });
+}
+
+PyObject* clear_method(PyObject* self, PyObject* /*unused*/) {
+  clear(self);
+  Py_RETURN_NONE;
 }
 
 PyMethodDef update_definition = {
@@ -142,72 +173,78 @@ PyObject* add_update_to_subclass(PyObject* subclass, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-template <class Number, class Read>
-py::array_t<Number> each_element(const MeanState& state, const Read& read) {
-  while (true) {
-    // Allocating can run Python code, which could change the shape.
-    const Elements::Shape shape = state.elements.shape;
-    py::array_t<Number> values(shape);
-    if (shape != state.elements.shape) continue;
-    Number* next = values.mutable_data();
-    state.elements.for_each([&](const means::Moments& moments) { *next++ = read(moments); });
-    return values;
-  }
-}
-
-template <class Get>
-PyObject* translating_exceptions(const Get& get) {
-  try {
-    return get().release().ptr();
-  } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
-  }
-}
-
-template <double (means::Moments::*statistic)() const>
-PyObject* get_statistic(PyObject* self, void* /*closure*/) {
-  const MeanState& state = unchecked_state(self);
-  if (state.elements.shape.empty()) return PyFloat_FromDouble((state.elements.scalar.*statistic)());
+/// An array with the shape of a sample, for `fill` to write.
+template <class Number, class Fill>
+PyObject* sample_shaped(const Elements& elements, const Fill& fill) {
   return translating_exceptions([&] {
-    return each_element<double>(state, [](const auto& moments) { return (moments.*statistic)(); });
+    while (true) {
+      // Allocating can run Python code, which could change the shape.
+      const Elements::Shape shape = elements.shape;
+      py::array_t<Number> values(shape);
+      if (shape != elements.shape) continue;
+      fill(values.mutable_data());
+      return values;
+    }
+  });
+}
+
+template <Statistic statistic>
+PyObject* get_statistic(PyObject* self, void* /*closure*/) {
+  const Elements& elements = unchecked_state(self).elements;
+  if (elements.shape.empty()) return PyFloat_FromDouble(elements.scalar.get(statistic));
+  return sample_shaped<double>(elements, [&](double* out) {
+    if (elements.shape.empty()) *out = elements.scalar.get(statistic);
+    for (const means::Strip& strip : elements.strips) {
+      strip.get(statistic, kernels::active<kernels::MeanKernels>().loops, out);
+      out += strip.columns();
+    }
+  });
+}
+
+/// One number, unless some elements have left out samples that others took.
+template <class Number, class Read>
+PyObject* get_of_weights(PyObject* self, const Read& read) {
+  const Elements& elements = unchecked_state(self).elements;
+  const auto& strips = elements.strips;
+  const Number first = read(strips.empty() ? elements.scalar.weights : strips[0].weights()[0]);
+  const auto agrees = [&](const means::Strip& strip) {
+    return std::ranges::all_of(strip.weights(),
+                               [&](const auto& own) { return read(own) == first; });
+  };
+  if (std::ranges::all_of(strips, agrees)) return py::cast(first).release().ptr();
+  return sample_shaped<Number>(elements, [&](Number* out) {
+    elements.for_each([&](const means::Moments& moments) { *out++ = read(moments.weights); });
   });
 }
 
 PyObject* get_count(PyObject* self, void* /*closure*/) {
-  const MeanState& state = unchecked_state(self);
-  if (const auto* weights = state.elements.shared_weights()) {
-    return PyLong_FromUnsignedLongLong(weights->count);
-  }
-  const std::uint64_t first = state.elements.strips[0][0].weights.count;
-  bool is_even = true;
-  state.elements.for_each([&](const auto& moments) { is_even &= moments.weights.count == first; });
-  if (is_even) return PyLong_FromUnsignedLongLong(first);
-  return translating_exceptions([&] {
-    return each_element<std::int64_t>(state, [](const auto& moments) {
-      return static_cast<std::int64_t>(moments.weights.count);
-    });
-  });
+  return get_of_weights<std::int64_t>(
+      self, [](const means::Weights& weights) { return static_cast<std::int64_t>(weights.count); });
 }
 
-using means::Moments;
+PyObject* get_effective_count(PyObject* self, void* /*closure*/) {
+  return get_of_weights<double>(
+      self, [](const means::Weights& weights) { return weights.effective_count(); });
+}
 
 PyGetSetDef statistics[] = {
-    {"value", get_statistic<&Moments::value>, nullptr, "The mean, or NaN with no samples.",
+    {"value", get_statistic<Statistic::value>, nullptr, "The mean, or NaN with no samples.",
      nullptr},
-    {"variance", get_statistic<&Moments::variance>, nullptr,
+    {"variance", get_statistic<Statistic::variance>, nullptr,
      "The unbiased variance of the samples, or NaN with fewer than two.", nullptr},
-    {"std", get_statistic<&Moments::standard_deviation>, nullptr,
+    {"std", get_statistic<Statistic::standard_deviation>, nullptr,
      "The square root of the variance, also where that overflows or underflows.", nullptr},
-    {"stderr", get_statistic<&Moments::standard_error>, nullptr,
+    {"stderr", get_statistic<Statistic::standard_error>, nullptr,
      "The standard error of the mean, for independent samples.", nullptr},
-    {"effective_count", get_statistic<&Moments::effective_count>, nullptr,
+    {"effective_count", get_effective_count, nullptr,
      "(sum w)^2 / sum w^2, the sample size that `variance` and `stderr` use.", nullptr},
     {"count", get_count, nullptr,
      "The number of samples: an int, or an array if some elements have left out more.", nullptr},
     {}};
 
 PyMethodDef methods[] = {update_definition,
+                         {"_try_extend", try_extend_method, METH_O, nullptr},
+                         {"_clear", clear_method, METH_NOARGS, nullptr},
                          {"_own_update", add_update_to_subclass, METH_CLASS | METH_NOARGS, nullptr},
                          {}};
 

@@ -16,6 +16,13 @@
 
 namespace rmcore::bindings {
 
+/// Whether it is an array of real numbers, and of no subclass that might have a mask.
+inline bool is_plain_array(py::handle object) {
+  if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
+  const char kind = py::reinterpret_borrow<py::array>(object).dtype().kind();
+  return kind == 'f' || kind == 'i' || kind == 'u' || kind == 'b';
+}
+
 /// Held while a job may call Python. Each job has large buffers on the stack, so jobs that start
 /// one another would overflow it long before Python's own limit is reached.
 class NestingGuard {
@@ -40,10 +47,11 @@ class NestingGuard {
 
 class MeanJob {
  public:
-  /// Each array has the samples along axis 0. All but `samples` may be None.
+  /// Each array has the samples along axis 0, unless it is one sample. All but `samples` may be
+  /// None.
   MeanJob(const py::array& samples, py::handle mask, py::handle weights, py::object description,
-          NanPolicy nan_policy)
-      : description_(std::move(description)) {
+          NanPolicy nan_policy, bool is_one_sample = false)
+      : description_(std::move(description)), sample_axes_(is_one_sample ? 0 : 1) {
     if (samples.ndim() == 0) throw py::value_error("samples must have an axis");
     if (!description_.is_none()) set_schedule();
     job_.kernels = &kernels_->loops;
@@ -75,18 +83,19 @@ class MeanJob {
     return work(interrupts.execution(guard_ ? 1 : threads));
   }
 
-  /// Merges the axes after the first into runs of evenly spaced columns.
+  /// Merges the axes of a sample into runs of evenly spaced columns.
   means::Layout layout_of(const py::array& array) {
-    means::Layout layout{static_cast<std::size_t>(array.shape(0)), 1, array.strides(0), 0};
+    means::Layout layout{1, 1, 0, 0};
+    if (sample_axes_ > 0) layout = {static_cast<std::size_t>(array.shape(0)), 1, array.strides(0)};
     py::ssize_t axis = array.ndim() - 1;
-    for (py::ssize_t run = 1; axis > 0; run *= array.shape(axis--)) {
+    for (py::ssize_t run = 1; axis >= sample_axes_; run *= array.shape(axis--)) {
       if (run == 1) layout.column_stride = array.strides(axis);
       if (array.shape(axis) != 1 && array.strides(axis) != run * layout.column_stride) break;
       layout.columns *= static_cast<std::size_t>(array.shape(axis));
     }
-    if (axis == 0) return layout;
+    if (axis < sample_axes_) return layout;
     std::vector<std::ptrdiff_t>& starts = run_starts_.emplace_back(1, 0);
-    for (; axis > 0; --axis) {
+    for (; axis >= sample_axes_; --axis) {
       const std::size_t inner = starts.size();
       starts.resize(inner * static_cast<std::size_t>(array.shape(axis)));
       for (std::size_t i = inner; i < starts.size(); ++i) {
@@ -152,6 +161,7 @@ class MeanJob {
 
   const kernels::MeanKernels* kernels_ = &kernels::active<kernels::MeanKernels>();
   py::object description_;
+  py::ssize_t sample_axes_;            // how many axes count the samples
   std::optional<NestingGuard> guard_;  // set if the schedule is a Python callable
   bool has_builtin_steps_ = true;
   std::list<std::vector<std::ptrdiff_t>> run_starts_;

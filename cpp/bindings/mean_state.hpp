@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "bindings/schedule.hpp"
@@ -17,6 +18,8 @@ namespace rmcore::bindings {
 /// The moments of each element of a sample.
 struct Elements {
   using Shape = std::vector<py::ssize_t>;
+
+  static constexpr std::size_t most_elements = std::size_t{1} << 28;
 
   means::Moments scalar;  // in use while the shape is empty
   Shape shape;
@@ -32,22 +35,18 @@ struct Elements {
     }
     std::size_t size = 1;
     for (const py::ssize_t length : shape) size *= static_cast<std::size_t>(length);
+    if (size > most_elements) {
+      throw py::value_error(
+          "a sample may have at most 2**28 elements, each of which takes 48 bytes "
+          "in a Mean, and this has " +
+          std::to_string(size));
+    }
     strips = means::strips_for(size);
     if (!start.weights.empty()) set_each([&](std::size_t) { return start; });
   }
 
   /// Until a first sample, any shape is welcome.
   [[nodiscard]] bool is_blank() const { return shape.empty() && scalar.weights.count == 0; }
-
-  /// The weights that all the elements share, or null.
-  [[nodiscard]] const means::Weights* shared_weights() const {
-    if (strips.empty()) return &scalar.weights;
-    for (const means::Strip& strip : strips) {
-      if (strip.weights().size() > 1 || strip.weights()[0] != strips[0].weights()[0])
-        return nullptr;
-    }
-    return strips[0].weights().data();
-  }
 
   [[nodiscard]] std::uint64_t largest_count() const {
     std::uint64_t count = scalar.weights.count;
@@ -87,6 +86,10 @@ struct MeanState {
   py::object description = py::none();
   py::object schedule = py::none();  // as the user gave it
 };
+
+/// Takes a plain array as many samples, or as one. Returns false, having changed nothing, for any
+/// other object and for a fault, which the general path in Python can then report.
+bool try_extend(MeanState& state, py::handle samples, bool is_one_sample);
 
 /// Makes the base class of rmcore.Mean, and adds it and its helpers to the module.
 void bind_accumulator(py::module_& module);

@@ -83,19 +83,21 @@ class Mean {
   }
 
   /// NaN before the first sample. The measures of spread are NaN before the second.
-  [[nodiscard]] T value() const { return static_cast<T>(moments_.value()); }
-  [[nodiscard]] T variance() const { return static_cast<T>(moments_.variance()); }
-  [[nodiscard]] T standard_deviation() const {
-    return static_cast<T>(moments_.standard_deviation());
-  }
-  [[nodiscard]] T standard_error() const { return static_cast<T>(moments_.standard_error()); }
+  [[nodiscard]] T value() const { return get(Statistic::value); }
+  [[nodiscard]] T variance() const { return get(Statistic::variance); }
+  [[nodiscard]] T standard_deviation() const { return get(Statistic::standard_deviation); }
+  [[nodiscard]] T standard_error() const { return get(Statistic::standard_error); }
   [[nodiscard]] std::uint64_t count() const { return moments_.weights.count; }
   /// (sum w)^2 / sum w^2, the sample size that the variance and the standard error use.
-  [[nodiscard]] double effective_count() const { return moments_.effective_count(); }
+  [[nodiscard]] double effective_count() const { return moments_.weights.effective_count(); }
 
  private:
   template <means::Stepping>
   friend class VectorMean;
+
+  using Statistic = means::Statistic;
+
+  [[nodiscard]] T get(Statistic statistic) const { return static_cast<T>(moments_.get(statistic)); }
 
   Status take(const means::Job& job) {
     means::Moments moments = moments_;

@@ -38,7 +38,7 @@ template <means::Numbers Samples, std::ranges::contiguous_range Out,
   job.nan_policy = options.nan_policy;
   if (!means::set_weights(job, options.weights)) return Status::invalid_argument;
   const means::Output<T> output{std::ranges::data(out), means::row_major<T>(size, columns)};
-  return means::status_of(means::scan(job, options.initial, output, options.execution));
+  return means::status_of(means::Scan(job, options.initial, output, options.execution).run());
 }
 
 }  // namespace rmcore

@@ -37,6 +37,9 @@ class Mean(core.Accumulator):
         initial: ArrayLike | None = None,
         nan_policy: options.NanPolicy = "propagate",
     ) -> None:
+        if schedule is None and initial is None and nan_policy == "propagate":
+            self._clear()
+            return
         description = options.describe(schedule)
         start = options.checked_initial(initial, description)
         kept = description if isinstance(description, np.ndarray) else schedule
@@ -52,7 +55,7 @@ class Mean(core.Accumulator):
         return options.NAN_POLICIES[core.settings(self)[1]]
 
     def _update(self, x: ArrayLike, weight: ArrayLike | None = None) -> None:
-        """Take what `update` cannot by itself: arrays, unusual numbers and mistakes."""
+        """Take what `update` cannot by itself: lists, masks, unusual numbers and mistakes."""
         sample = containers.as_array(x, "x")[np.newaxis]
         if weight is None:
             return self._take(sample, None, 0)
@@ -77,6 +80,8 @@ class Mean(core.Accumulator):
             weights: One for each sample, or one for each of their numbers.
             threads: The most to use on a large array. By default, one for each core.
         """
+        if weights is None and threads is None and self._try_extend(samples):
+            return None
         most = _arguments.thread_count(threads, 0)
         if weights is not None:
             options.refuse_weights_under(core.settings(self)[0])

@@ -82,7 +82,7 @@ def _side_by_side(means: tuple[Mean, ...], grid: tuple[int, ...]) -> Mean:
     """Join the means of the blocks into which chunks cut each sample."""
     if len(means) > 1:
         blocks = np.empty((*grid, 1), object)
-        for i, mean in enumerate(means):
-            blocks[*np.unravel_index(i, grid), 0] = core.dump(mean)
+        for place, mean in zip(np.ndindex(blocks.shape), means, strict=True):
+            blocks[place] = core.dump(mean)
         core.load(means[0], np.block(blocks.tolist()))
     return means[0]

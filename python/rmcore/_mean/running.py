@@ -36,6 +36,11 @@ def running_mean(
 
     The other arguments are those of `Mean`.
     """
+    has_defaults = schedule is None and weights is None and initial is None and threads is None
+    if has_defaults and type(axis) is int and axis == 0 and nan_policy == "propagate":
+        plain = core.plain_running_mean(samples)
+        if plain is not None:
+            return plain
     description = options.describe(schedule)
     start = options.checked_initial(initial, description)
     policy = options.nan_policy_index(nan_policy)

@@ -1,10 +1,11 @@
 """Turns whatever holds the samples into NumPy arrays, without copying a large one whole."""
 
+import array as array_module
 import itertools
 import math
 import reprlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ Batch: TypeAlias = tuple[Array, Array | None]  # samples along axis 0, and their
 
 BATCH_NUMBERS = 2**18
 SLICE_NUMBERS = 2**20
+
+_ARRAY_LIKE = (list, tuple, memoryview, array_module.array)
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -76,7 +79,7 @@ def checked_weights(weights: Any, shape: _arguments.Shape) -> Array:
 
 
 def is_array_like(value: Any) -> bool:
-    return hasattr(value, "__array__") or isinstance(value, list | tuple | memoryview)
+    return hasattr(value, "__array__") or isinstance(value, _ARRAY_LIKE)
 
 
 def checked_iterator(value: Any, name: str) -> Iterator[Any]:
@@ -96,7 +99,8 @@ def whole(value: Any, name: str) -> Array:
         if len({part.shape[1:] for part in parts}) > 1:
             raise ValueError(f"{name} must all have one shape")
         is_masked = any(type(part) is not np.ndarray for part in parts)
-        return np.ma.concatenate(parts) if is_masked else np.concatenate(parts)
+        join: Callable[[list[Array]], Array] = np.ma.concatenate if is_masked else np.concatenate
+        return join(parts)
     array = as_array(value, name)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array or an iterable, not the one number {value}")
@@ -109,8 +113,8 @@ def fits_one_array(samples: Any) -> bool:
         return not samples or getattr(samples[0], "size", 1) <= 1024
     if isinstance(samples, np.ndarray):
         return samples.dtype.kind != "O" or samples.size <= SLICE_NUMBERS
-    if not is_array_like(samples):
-        return False
+    if not hasattr(samples, "__array__"):
+        return is_array_like(samples)
     shape = getattr(samples, "shape", ())
     return math.prod(shape) <= SLICE_NUMBERS or not hasattr(samples, "__getitem__")
 

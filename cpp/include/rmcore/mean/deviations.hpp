@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "rmcore/lanes.hpp"
 #include "rmcore/mean/wide.hpp"
@@ -28,8 +29,9 @@ RMCORE_INLINE lanes::Mask<L> is_sound(L centre, L sum, L squares, double weight)
   // The variance is a difference of the two sides here, and must not cancel by over three bits.
   const auto is_central = sum * sum <= squares * (0.875 * weight);
   // Rounding errors follow |d|, which must therefore be no larger than |x| on the whole.
-  const auto is_modest = centre == 0 || squares <= 0.4 * at_centre;
-  return is_central && is_modest && size >= 0x1p-400 * weight && size <= 0x1p400 * weight;
+  const auto is_modest = lanes::select(centre == 0, L{}, squares) <= 0.4 * at_centre;
+  const auto is_in_range = lanes::both(size >= 0x1p-400 * weight, size <= 0x1p400 * weight);
+  return lanes::both(lanes::both(is_central, is_modest), is_in_range);
 }
 
 /// A centre that makes these sums sound with room to spare: zero, unless the data are offset.

@@ -10,6 +10,7 @@
 
 #include "rmcore/mean/kernels.hpp"
 #include "rmcore/mean/table.hpp"
+#include "rmcore/mean/weights.hpp"
 
 namespace rmcore {
 
@@ -51,7 +52,7 @@ class Reader {
   Fault fault = Fault::none;
   // For callers to work in. The buffers are few so that they fit on any thread's stack.
   alignas(64) double spare_samples[block_size];
-  double spare_weights[block_size];
+  double spare_weights[block_size + 1];
 
   bool fail(Fault cause) {
     fault = cause;
@@ -59,6 +60,7 @@ class Reader {
   }
 
   /// Up to `block_size` rows of a column, without those that are to be left out. Check `fault`.
+  /// If it drops those of no weight, it also checks the weights.
   Block read(std::size_t row, std::size_t column, std::size_t n, bool keep_weightless = true) {
     const Table& weights = job_->weights;
     Block block{job_->samples.down(row, column, n, x_), nullptr, n};
@@ -69,14 +71,20 @@ class Reader {
     const NanPolicy policy = job_->nan_policy;
     const bool omits = policy == NanPolicy::omit;
     const bool drops_weightless =
-        w != nullptr && !keep_weightless && std::count(w, w + n, 0.0) != 0;
-    if (job_->mask || drops_weightless) {
-      const double* mask = job_->mask ? job_->mask.down(row, column, n, spare_samples) : nullptr;
-      compact(block, [=](std::size_t i) {
-        return (mask == nullptr || mask[i] == 0) & !(omits && std::isnan(x[i])) &
-               !(drops_weightless && w[i] == 0);
-      });
-    } else if (omits && kernels().has_nan(x, n)) {
+        w != nullptr && !keep_weightless && !kernels().are_positive_and_finite(w, n);
+    const double* mask = job_->mask ? job_->mask.down(row, column, n, spare_samples) : nullptr;
+    const bool drops_nan = omits && kernels().has_nan(x, n);
+    const auto is_present = [=](std::size_t i) {
+      const bool is_masked = mask != nullptr && mask[i] != 0;
+      const bool is_omitted = drops_nan && std::isnan(x[i]);
+      return !(is_masked || is_omitted);
+    };
+    if (w != nullptr && (mask != nullptr || drops_nan || drops_weightless)) {
+      compact_weighted(
+          block, [=](std::size_t i) { return is_present(i) && !(drops_weightless && w[i] == 0); });
+    } else if (mask != nullptr) {
+      compact(block, is_present);
+    } else if (drops_nan) {
       compact(block, [=](std::size_t i) { return !std::isnan(x[i]); });
     }
     if (policy == NanPolicy::refuse && kernels().has_nan(block.x, block.size)) fail(Fault::nan);
@@ -103,19 +111,27 @@ class Reader {
   void compact(Block& block, const Keep& keep) {
     const auto [x, w, n] = block;
     std::size_t kept = 0;
-    bool has_negative = false;
     for (std::size_t i = 0; i < n; ++i) {
-      const bool is_kept = keep(i);
+      const std::size_t is_kept = keep(i);
       x_[kept] = x[i];
-      if (w != nullptr) {
-        has_negative |= w[i] < 0;
-        w_[kept] = w[i];
-      }
-      kept += is_kept ? 1U : 0U;
+      kept += is_kept;
       kept_so_far_[i] = static_cast<std::uint16_t>(kept);
     }
-    if (has_negative) fail(Fault::weight);
-    block = {x_, w == nullptr ? nullptr : w_, kept};
+    block = {x_, w, kept};
+  }
+
+  /// A sample that is left out may have a missing weight, but not a negative one.
+  template <class Keep>
+  void compact_weighted(Block& block, const Keep& keep) {
+    const auto [x, w, n] = block;
+    compact(block, keep);
+    bool is_valid = true;
+    for (std::size_t i = 0, kept = 0; i < n; kept = kept_so_far_[i++]) {
+      is_valid &= is_valid_weight(w[i]) || (kept == kept_so_far_[i] && !(w[i] < 0));
+      w_[kept] = w[i];
+    }
+    if (!is_valid) fail(Fault::weight);
+    block.w = w_;
   }
 
   const Job* job_;

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "rmcore/mean/wide.hpp"
+#include "rmcore/mean/statistics.hpp"
 
 namespace rmcore::means {
 
@@ -28,8 +28,50 @@ struct RowGroup {
   bool is_first;
 };
 
-/// The deviations of several series are stored field by field, in this many planes.
-inline constexpr std::size_t deviation_planes = 6;
+/// The deviations of adjacent series, stored field by field.
+template <class Number>
+struct Planes {
+  enum Field : std::uint8_t { centre, scale, sum, sum_low, squares, squares_low, fields };
+
+  Number* data;
+  std::size_t columns;
+
+  /// Large planes are a cache line further apart, lest they all compete for the same cache sets.
+  static constexpr std::size_t stride_for(std::size_t width) {
+    return width + (width < 64 ? 0 : 8);
+  }
+
+  [[nodiscard]] RMCORE_INLINE Number* at(Field field, std::size_t column) const {
+    return data + field * stride_for(columns) + column;
+  }
+
+  template <class L>
+  [[nodiscard]] RMCORE_INLINE Deviations<L> load(std::size_t column) const {
+    using lanes::load;
+    return {load<L>(at(centre, column)),
+            load<L>(at(scale, column)),
+            {{load<L>(at(sum, column)), load<L>(at(sum_low, column))},
+             {load<L>(at(squares, column)), load<L>(at(squares_low, column))}}};
+  }
+
+  template <class L>
+  RMCORE_INLINE void store(std::size_t column, const Sums<L>& sums) const {
+    lanes::store(at(sum, column), sums.values.high);
+    lanes::store(at(sum_low, column), sums.values.low);
+    lanes::store(at(squares, column), sums.squares.high);
+    lanes::store(at(squares_low, column), sums.squares.low);
+  }
+};
+
+/// The running sums of adjacent series, which take a sample each at a time.
+struct RowSums {
+  static constexpr std::size_t capacity = 256;
+
+  double high[capacity];
+  double low[capacity];
+  double constant[capacity];  // the value of every sample so far, or NaN once they differ
+  double count = 0;
+};
 
 /// What a running mean carries from one block to the next.
 struct Carry {
@@ -42,12 +84,14 @@ struct Kernels {
   Sums<double> (*sum_deviations)(const double* x, const double* w, std::size_t n, double centre);
   WeightSummary (*sum_weights)(const double* w, std::size_t n);
   bool (*has_nan)(const double* x, std::size_t n);
+  bool (*are_positive_and_finite)(const double* w, std::size_t n);
   /// Lists the columns that would not stay sound, which it leaves alone, and returns their number.
-  std::size_t (*add_rows)(double* planes, std::size_t columns, const RowGroup& group,
-                          std::uint16_t* unsound);
+  std::size_t (*add_rows)(Planes<double> planes, const RowGroup& group, std::uint16_t* unsound);
+  void (*evaluate)(Statistic statistic, Planes<const double> of, const Divisors& by, double* out);
   /// These write each mean so far. They return false if a number was too large or not finite.
   bool (*scan_sums)(const double* x, const double* w, std::size_t n, Carry& carry, double* means);
   bool (*scan_steps)(const double* x, const double* a, std::size_t n, Carry& carry, double* means);
+  bool (*scan_row)(const double* x, std::size_t n, RowSums& sums, double* means);
 };
 
 }  // namespace rmcore::means

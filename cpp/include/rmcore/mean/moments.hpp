@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <utility>
 
 #include "rmcore/mean/deviations.hpp"
+#include "rmcore/mean/statistics.hpp"
 #include "rmcore/mean/weights.hpp"
 
 namespace rmcore::means {
-
-inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 class Moments {
  public:
@@ -84,24 +83,11 @@ class Moments {
 
   [[nodiscard]] bool is_finite() const { return std::isfinite(deviations.centre); }
 
-  [[nodiscard]] double value() const {
-    if (!is_finite()) return deviations.centre;
-    if (weights.empty()) return not_a_number;
-    Wide<double> mean = quotient(deviations.sums.values, weights.total);
-    mean += deviations.centre;
-    return unscaled(mean.high);
+  [[nodiscard]] RMCORE_INLINE double get(Statistic statistic) const {
+    return evaluate(statistic, deviations, weights.divisors(statistic));
   }
 
-  [[nodiscard]] double variance() const { return unscaled(unscaled(scaled_variance())); }
-
-  [[nodiscard]] double effective_count() const { return weights.effective_count(); }
-
-  // These two are right even where the variance itself overflows or underflows.
-  [[nodiscard]] double standard_deviation() const { return unscaled(std::sqrt(scaled_variance())); }
-
-  [[nodiscard]] double standard_error() const {
-    return unscaled(std::sqrt(scaled_variance() / weights.effective_count()));
-  }
+  [[nodiscard]] double value() const { return get(Statistic::value); }
 
  private:
   /// Requires that `weights` already include the sample.
@@ -138,17 +124,6 @@ class Moments {
   }
 
   void rescale_weights(int top) { multiply_weights(deviations, weights.rescale(top)); }
-
-  [[nodiscard]] double unscaled(double x) const {
-    return deviations.scale == 1 ? x : x / deviations.scale;
-  }
-
-  [[nodiscard]] double scaled_variance() const {
-    const Wide<double> pairs = weights.sum_of_pairs();
-    if (weights.count < 2 || pairs.high == 0 || !is_finite()) return not_a_number;
-    const auto& [values, squares] = deviations.sums;
-    return std::max(0.0, quotient(squares * weights.total - values * values, pairs).high);
-  }
 };
 
 }  // namespace rmcore::means

@@ -1,17 +1,17 @@
-// Writes every intermediate mean of a job. The kernels carry only a sum. Numbers that they cannot
-// handle, the huge, the tiny and the non-finite, send the rest of a series through `Moments`.
+// Writes every intermediate mean of a job, on several threads if it is large. How the work is cut
+// up depends on its shape alone, so the bits do not depend on the number of threads.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstddef>
+#include <cstdlib>
 #include <span>
 #include <thread>
 #include <type_traits>
 #include <vector>
 
-#include "rmcore/mean/series.hpp"
+#include "rmcore/mean/column_scan.hpp"
 #include "rmcore/parallel.hpp"
 
 namespace rmcore::means {
@@ -21,208 +21,149 @@ template <class T>
 struct Output {
   T* data;
   Layout layout;
-};
 
-/// Scans one column from row `first` on, after the samples that made `before`.
-class ColumnScan {
- public:
-  ColumnScan(const Job& job, std::size_t column, std::size_t first, const Moments& before)
-      : column_(column), first_(first), moments_(before), count_(before.weights.count) {
-    const auto& [centre, scale, sums] = before.deviations;
-    const Weights& weights = before.weights;
-    if (weights.empty()) return;
-    last_ = before.value();
-    is_careful_ = !before.is_finite() || scale != 1;
-    is_constant_ = sums.squares.high == 0;
-    if (job.steps) {
-      carry_ = {{last_}, {}};
-    } else {
-      const int shift = -std::ilogb(weights.scale);
-      carry_ = {times_power_of_two(Wide<double>{centre} * weights.total + sums.values, shift),
-                times_power_of_two(weights.total, shift)};
+  /// Has `compute(double*)` fill `n` cells that lie `stride` bytes apart, in place if possible.
+  template <class Compute>
+  bool write(std::size_t row, std::size_t column, std::ptrdiff_t stride, std::size_t n,
+             const Compute& compute) const {
+    constexpr auto size = static_cast<std::ptrdiff_t>(sizeof(T));
+    T* to = data + layout.offset(row, column) / size;
+    if constexpr (std::is_same_v<T, double>) {
+      if (stride == size) return compute(to);
     }
-  }
-
-  /// Writes the means of the next `n` rows, which start at `row`. Returns false on a fault.
-  bool advance(Reader& reader, std::size_t row, std::size_t n, double* means) {
-    const Block block = reader.read(row, column_, n, false);
-    if (reader.fault != Fault::none) return false;
-    double kept_means[block_size + 1];
-    kept_means[0] = last_;
-    double* out = block.size == n ? means : kept_means + 1;
-    if (block.size > 0) {
-      if (block.w != nullptr && !has_valid_weights(block)) return reader.fail(Fault::weight);
-      const double* steps = reader.job().steps ? reader.steps(count_, block.size) : nullptr;
-      if (reader.fault != Fault::none) return false;
-      if (is_careful_) {
-        scan_carefully(block, steps, out);
-      } else if (!try_scan(reader.kernels(), block, steps, out)) {
-        is_careful_ = true;
-        return add_series(moments_, reader, column_, first_, row) && advance(reader, row, n, means);
-      }
-      count_ += block.size;
-      last_ = out[block.size - 1];
-    }
-    if (block.size < n) {  // a row that was left out repeats the mean before it
-      const std::uint16_t* kept = reader.kept_so_far();
-      for (std::size_t i = 0; i < n; ++i) means[i] = kept_means[kept[i]];
+    alignas(64) double means[block_size];
+    if (!compute(means)) return false;
+    const std::ptrdiff_t step = stride / size;
+    for (std::size_t i = 0; i < n; ++i) {
+      to[static_cast<std::ptrdiff_t>(i) * step] = static_cast<T>(means[i]);
     }
     return true;
+  }
+};
+
+template <class T>
+class Scan {
+ public:
+  /// `initial` has a start for each column, or one for all, or is empty.
+  Scan(const Job& job, std::span<const double> initial, const Output<T>& output,
+       const Execution& execution)
+      : job_(job), initial_(initial), output_(output), execution_(execution) {}
+
+  [[nodiscard]] Fault run() {
+    if (rows_ == 0 || columns_ == 0) return Fault::none;
+    const bool is_cut = !job_.steps && columns_ <= 32 && rows_ > 2 * long_chunk;
+    if (is_cut) find_means_before_chunks();
+    const bool by_rows = !is_cut && suits_rows();
+    const std::size_t height = is_cut ? long_chunk : rows_;
+    const std::size_t width = std::min(columns_, by_rows ? RowSums::capacity : 32);
+    const std::size_t groups = (columns_ + width - 1) / width;
+    const std::size_t tasks = groups * ((rows_ + height - 1) / height);
+    const auto run_task = [&](std::size_t task) {
+      const std::size_t row = task / groups * height;
+      const std::size_t column = task % groups * width;
+      const std::size_t n = std::min(width, columns_ - column);
+      if (by_rows && try_by_rows(column, n)) return;
+      // Adjacent columns share cache lines, so several take a block of rows in turn.
+      for (std::size_t done = 0; done < n; done += 32) {
+        by_columns(row, std::min(rows_, row + height), column + done,
+                   std::min<std::size_t>(32, n - done));
+      }
+    };
+    parallel_for(tasks, static_cast<double>(height * width),
+                 {execution_.threads, [this] { poll(); }}, run_task);
+    return fault_;
   }
 
  private:
-  static bool has_valid_weights(Block block) {
-    bool valid = true;
-    for (std::size_t i = 0; i < block.size; ++i) valid &= is_valid_weight(block.w[i]);
-    return valid;
+  static constexpr std::size_t long_chunk = std::size_t{1} << 18;
+  static constexpr std::size_t rows_between_polls = 2 * block_size;
+
+  /// A few long columns can share out their chunks once the mean before each is known.
+  void find_means_before_chunks() {
+    const std::size_t chunks = (rows_ + long_chunk - 1) / long_chunk;
+    before_.resize(chunks * columns_);
+    const auto numbers = static_cast<double>(long_chunk * columns_);
+    parallel_for(chunks - 1, numbers / 2, execution_, [&](std::size_t chunk) {
+      Reader reader(job_);
+      for (std::size_t row = chunk * long_chunk; row < (chunk + 1) * long_chunk;
+           row += block_size) {
+        for (std::size_t column = 0; column < columns_; ++column) {
+          Moments& moments = before_[(chunk + 1) * columns_ + column];
+          if (!add_series(moments, reader, column, row, row + block_size)) return stop(reader);
+        }
+      }
+    });
+    for (std::size_t i = columns_; i < before_.size(); ++i) before_[i].merge(before_[i - columns_]);
   }
 
-  bool try_scan(const Kernels& kernels, Block block, const double* steps, double* out) {
-    const auto [x, w, n] = block;
-    const bool is_start = std::isnan(last_);
-    if (steps == nullptr) {
-      if (w != nullptr && may_underflow(block)) return false;
-      if (!kernels.scan_sums(x, w, n, carry_, out)) return false;
-    } else {
-      const std::size_t skip = is_start ? 1 : 0;  // the first sample starts the mean
-      if (is_start) carry_.sum = {x[0]};
-      if (!std::isfinite(x[0])) return false;
-      if (!kernels.scan_steps(x + skip, steps + skip, n - skip, carry_, out + skip)) return false;
-    }
-    // The mean of equal numbers is that number, which a rounded sum need not give.
-    const double first = is_start ? x[0] : last_;
-    for (std::size_t i = 0; is_constant_ && i < n; ++i) {
-      is_constant_ = x[i] == first;
-      if (is_constant_) out[i] = first;
+  [[nodiscard]] bool suits_rows() const {
+    const Layout& layout = job_.samples.layout;
+    if (job_.steps || job_.weights || job_.mask || !output_.layout.run_starts.empty()) return false;
+    return columns_ >= 8 &&
+           (rows_ < 32 || std::abs(layout.column_stride) < std::abs(layout.row_stride));
+  }
+
+  /// Gives up at the first sum that is not finite.
+  bool try_by_rows(std::size_t column, std::size_t n) {
+    RowSums sums;
+    double buffer[RowSums::capacity];
+    for (std::size_t row = 0; row < rows_ && !is_stopped_; ++row) {
+      const double* x = job_.samples.across(row, column, n, buffer);
+      const auto compute = [&](double* means) { return job_.kernels->scan_row(x, n, sums, means); };
+      if (!output_.write(row, column, output_.layout.column_stride, n, compute)) return false;
+      if ((row + 1) % rows_between_polls == 0) poll();
     }
     return true;
   }
 
-  /// Whether a weighted sample could lose digits that the sum so far does not hide.
-  [[nodiscard]] bool may_underflow(Block block) const {
-    constexpr double tiny = 0x1p-900;
-    if (std::abs(carry_.sum.high) >= tiny) return false;
-    for (std::size_t i = 0; i < block.size; ++i) {
-      if (block.x[i] != 0) return std::abs(block.w[i] * block.x[i]) < tiny;
-    }
-    return false;
-  }
-
-  void scan_carefully(Block block, const double* steps, double* out) {
-    const auto [x, w, n] = block;
-    for (std::size_t i = 0; i < n; ++i) {
-      if (!moments_.is_finite()) {  // only another such sample can change it
-        if (!std::isfinite(x[i]) && (!steps || steps[i] != 0)) moments_.deviations.centre += x[i];
-      } else if (steps != nullptr) {
-        moments_.step(x[i], steps[i]);
-      } else {
-        w == nullptr ? moments_.add(x[i]) : moments_.add(x[i], w[i]);
-      }
-      out[i] = moments_.value();
-    }
-  }
-
-  std::size_t column_;
-  std::size_t first_;
-  Moments moments_;  // up to row `first_`, until the scan turns careful
-  std::uint64_t count_;
-  Carry carry_;
-  double last_ = not_a_number;
-  bool is_careful_ = false;
-  bool is_constant_ = true;
-};
-
-template <class T>
-bool write_means(ColumnScan& scan, Reader& reader, std::size_t row, std::size_t column,
-                 std::size_t n, const Output<T>& output) {
-  constexpr auto size = static_cast<std::ptrdiff_t>(sizeof(T));
-  T* to = output.data + output.layout.offset(row, column) / size;
-  const std::ptrdiff_t stride = output.layout.row_stride / size;
-  if constexpr (std::is_same_v<T, double>) {
-    if (stride == 1) return scan.advance(reader, row, n, to);
-  }
-  alignas(64) double means[block_size];
-  if (!scan.advance(reader, row, n, means)) return false;
-  for (std::size_t i = 0; i < n; ++i) {
-    to[static_cast<std::ptrdiff_t>(i) * stride] = static_cast<T>(means[i]);
-  }
-  return true;
-}
-
-/// `initial` has a start for each column, or one for all, or is empty.
-template <class T>
-[[nodiscard]] Fault scan(const Job& job, std::span<const double> initial, const Output<T>& output,
-                         const Execution& execution) {
-  const std::size_t rows = job.samples.layout.rows;
-  const std::size_t columns = job.samples.layout.columns;
-  if (rows == 0 || columns == 0) return Fault::none;
-  std::atomic<Fault> fault = Fault::none;
-
-  // A few long columns are cut into chunks, and a first pass finds the mean before each.
-  constexpr std::size_t long_chunk = std::size_t{1} << 18;
-  const bool is_cut = !job.steps && columns <= 32 && rows > 2 * long_chunk;
-  const std::size_t chunk_rows = is_cut ? long_chunk : rows;
-  const std::size_t chunks = (rows + chunk_rows - 1) / chunk_rows;
-  std::vector<Moments> before(is_cut ? chunks * columns : 0);
-  if (is_cut) {
-    const auto numbers = static_cast<double>(chunk_rows * columns);
-    parallel_for(chunks - 1, numbers / 2, execution, [&](std::size_t chunk) {
-      Reader reader(job);
-      for (std::size_t row = chunk * chunk_rows; row < (chunk + 1) * chunk_rows;) {
-        for (std::size_t column = 0; column < columns; ++column) {
-          Moments& moments = before[(chunk + 1) * columns + column];
-          if (!add_series(moments, reader, column, row, row + block_size)) fault = reader.fault;
-        }
-        row += block_size;
-      }
-    });
-    if (fault != Fault::none) return fault;
-    for (std::size_t i = columns; i < before.size(); ++i) before[i].merge(before[i - columns]);
-  }
-
-  // Adjacent columns share cache lines, so a task takes several, a block of rows at a time.
-  const std::size_t width = std::min(columns, is_cut ? columns : rows < 256 ? 256 : 32);
-  const std::size_t groups = (columns + width - 1) / width;
-  const std::size_t height = width > 4 ? 256 : block_size;
-  const auto numbers = static_cast<double>(chunk_rows * width);
-  // A task can be long, so it polls by itself, and the others must hear of a cancellation.
-  std::atomic<bool> is_cancelled = false;
-  const auto caller = std::this_thread::get_id();
-  const auto poll = [&] {
-    if (!execution.poll || std::this_thread::get_id() != caller) return;
-    try {
-      execution.poll();
-    } catch (...) {
-      is_cancelled = true;
-      throw;
-    }
-  };
-  parallel_for(chunks * groups, numbers, {execution.threads, poll}, [&](std::size_t task) {
-    const std::size_t chunk = task / groups;
-    const std::size_t first = chunk * chunk_rows;
-    const std::size_t last = std::min(rows, first + chunk_rows);
-    const std::size_t left = task % groups * width;
+  void by_columns(std::size_t first, std::size_t last, std::size_t left, std::size_t width) {
     std::vector<ColumnScan> scans;
     scans.reserve(width);
-    for (std::size_t column = left; column < std::min(columns, left + width); ++column) {
-      Moments start = is_cut ? before[chunk * columns + column] : Moments{};
-      if (!initial.empty()) start = Moments::starting_at(initial[column % initial.size()]);
-      scans.emplace_back(job, column, first, start);
+    for (std::size_t column = left; column < left + width; ++column) {
+      Moments start = before_.empty() ? Moments{} : before_[first / long_chunk * columns_ + column];
+      if (!initial_.empty()) start = Moments::starting_at(initial_[column % initial_.size()]);
+      scans.emplace_back(job_, column, first, start);
     }
-    Reader reader(job);
-    for (std::size_t row = first; row < last && !is_cancelled; row += height) {
-      for (std::size_t own = 0; own < scans.size(); ++own) {
-        const std::size_t n = std::min(height, last - row);
-        if (!write_means(scans[own], reader, row, left + own, n, output)) {
-          fault = reader.fault;
-          is_cancelled = true;
-          return;
+    Reader reader(job_);
+    const std::size_t height = width > 4 ? 256 : block_size;
+    for (std::size_t row = first; row < last && !is_stopped_; row += height) {
+      const std::size_t n = std::min(height, last - row);
+      for (std::size_t own = 0; own < width; ++own) {
+        const auto compute = [&](double* out) { return scans[own].advance(reader, row, n, out); };
+        if (!output_.write(row, left + own, output_.layout.row_stride, n, compute)) {
+          return stop(reader);
         }
       }
-      if ((row - first + height) % (8 * block_size) == 0) poll();
+      if ((row + height) % rows_between_polls == 0) poll();
     }
-  });
-  return fault;
-}
+  }
+
+  void stop(const Reader& reader) {
+    fault_ = reader.fault;
+    is_stopped_ = true;
+  }
+
+  /// A task can be long, so it polls by itself, and the others must hear of a cancellation.
+  void poll() {
+    if (!execution_.poll || std::this_thread::get_id() != caller_) return;
+    try {
+      execution_.poll();
+    } catch (...) {
+      is_stopped_ = true;
+      throw;
+    }
+  }
+
+  const Job& job_;
+  std::span<const double> initial_;
+  const Output<T>& output_;
+  const Execution& execution_;
+  std::size_t rows_ = job_.samples.layout.rows;
+  std::size_t columns_ = job_.samples.layout.columns;
+  std::vector<Moments> before_;  // for each chunk and column, if the columns are cut
+  std::thread::id caller_ = std::this_thread::get_id();
+  std::atomic<Fault> fault_ = Fault::none;
+  std::atomic<bool> is_stopped_ = false;
+};
 
 }  // namespace rmcore::means

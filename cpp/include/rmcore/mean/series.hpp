@@ -19,6 +19,17 @@ inline bool is_valid(const WeightSummary& summary) {
          (!std::isnan(summary.sums.values.high) || summary.most > Weights::most_total);
 }
 
+/// A guess from the first few samples.
+inline double first_centre(const double* x) {
+  double sum = 0;
+  double squares = 0;
+  for (std::size_t i = 1; i < few_samples; ++i) {
+    sum += x[i] - x[0];
+    squares += (x[i] - x[0]) * (x[i] - x[0]);
+  }
+  return best_centre(x[0], sum, squares, few_samples);
+}
+
 /// Adds a block about the present centre, if that proves sound. Its weights are scaled, and
 /// `weight_sums` are theirs.
 inline bool try_add_block(Moments& moments, Reader& reader, Block block,
@@ -31,7 +42,13 @@ inline bool try_add_block(Moments& moments, Reader& reader, Block block,
     return false;
   }
 
+  if (weights.empty()) {  // weights of zero only count
+    moments.weights = weights;
+    return true;
+  }
+
   Deviations<double> deviations = moments.deviations;
+  if (moments.weights.empty()) deviations.centre = first_centre(x);
   if (moments.is_finite()) {
     double* scaled = reader.spare_samples;
     const double* samples = x;

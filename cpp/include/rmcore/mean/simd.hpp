@@ -5,13 +5,15 @@
 #include <cstring>
 
 #include "rmcore/mean/kernels.hpp"
+#include "rmcore/mean/simd_rows.hpp"
 #include "rmcore/mean/simd_scans.hpp"
 #include "rmcore/mean/simd_sums.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
 
-inline constexpr means::Kernels kernels{sum_deviations, sum_weights, has_nan,
-                                        add_rows,       scan_sums,   scan_steps};
+inline constexpr means::Kernels kernels{
+    sum_deviations, sum_weights, has_nan, are_positive_and_finite, add_rows<>, evaluate,
+    scan_sums,      scan_steps,  scan_row};
 
 /// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
 template <class T>

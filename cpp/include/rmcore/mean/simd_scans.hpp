@@ -11,12 +11,7 @@ namespace rmcore::inline RMCORE_ISA::mean_simd {
 
 inline constexpr std::size_t window = 4;
 
-#if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
-using Chains = double __attribute__((vector_size(window * sizeof(double))));
-#else
-using Chains = lanes::Native;
-#endif
-
+using Chains = lanes::AtMost<window>::Type;
 inline constexpr std::size_t chain_width = lanes::width<Chains>;
 
 /// Each mean is a compensated sum over its count.
@@ -28,7 +23,7 @@ struct CountedScan {
   L count;
 
   RMCORE_INLINE CountedScan(const means::Carry& carry, L ahead)
-      : sum{carry.sum.high - L{}, carry.sum.low - L{}}, count(carry.weight.high + ahead) {}
+      : sum(means::splat<L>(carry.sum)), count(carry.weight.high + ahead) {}
 
   RMCORE_INLINE L advance(const double* x, const double* /*unused*/, double* out) {
     const auto at = [x](std::ptrdiff_t i) { return lanes::load<L>(x + i); };
@@ -65,8 +60,7 @@ struct WeightedScan {
   means::Wide<L> weight;
 
   RMCORE_INLINE WeightedScan(const means::Carry& carry, L /*ahead*/)
-      : sum{carry.sum.high - L{}, carry.sum.low - L{}},
-        weight{carry.weight.high - L{}, carry.weight.low - L{}} {}
+      : sum(means::splat<L>(carry.sum)), weight(means::splat<L>(carry.weight)) {}
 
   RMCORE_INLINE L advance(const double* x, const double* w, double* out) {
     const auto at = [w](std::ptrdiff_t i) { return lanes::load<L>(w + i); };
@@ -97,7 +91,7 @@ struct SteppedScan {
   means::Wide<L> mean;
 
   RMCORE_INLINE SteppedScan(const means::Carry& carry, L /*ahead*/)
-      : mean{carry.sum.high - L{}, carry.sum.low - L{}} {}
+      : mean(means::splat<L>(carry.sum)) {}
 
   RMCORE_INLINE L advance(const double* x, const double* a, double* out) {
     L step = lanes::load<L>(a);

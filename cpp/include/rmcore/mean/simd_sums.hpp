@@ -3,10 +3,9 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <limits>
 
 #include "rmcore/lanes.hpp"
-#include "rmcore/mean/deviations.hpp"
 #include "rmcore/mean/kernels.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
@@ -111,99 +110,30 @@ inline means::WeightSummary sum_weights(const double* w, std::size_t n) {
   return summary;
 }
 
-inline bool has_nan(const double* x, std::size_t n) {
-  const auto is_nan = [](auto value) { return value != value; };  // NOLINT(misc-redundant-*)
+/// `test` takes a lane and gives a mask.
+template <class Test>
+RMCORE_INLINE bool all_of(const double* x, std::size_t n, const Test& test) {
   constexpr std::size_t group = 4 * native_width;
   std::size_t i = 0;
   for (; i + group <= n; i += group) {
     const auto at = [&](std::size_t part) {
-      return is_nan(lanes::load<Native>(x + i + part * native_width));
+      return test(lanes::load<Native>(x + i + part * native_width));
     };
-    if (lanes::any((at(0) | at(1)) | (at(2) | at(3)))) return true;
+    using lanes::both;
+    if (!lanes::all(both(both(at(0), at(1)), both(at(2), at(3))))) return false;
   }
   for (; i < n; ++i) {
-    if (is_nan(x[i])) return true;
+    if (!test(x[i])) return false;
   }
-  return false;
+  return true;
 }
 
-/// Adds `height` rows to one vector of columns. Returns a bit for each that it left alone.
-template <class L, std::size_t height>
-RMCORE_INLINE unsigned add_to_columns(double* planes, std::size_t columns, std::size_t column,
-                                      const means::RowGroup& group) {
-  const auto old = [&](std::size_t plane) {
-    return lanes::load<L>(planes + plane * columns + column);
-  };
-  const auto sample = [&](std::size_t row) { return lanes::load<L>(group.rows[row] + column); };
-  const L scale = old(1);
-  const auto sum_about = [&](L centre) {
-    return tree<height>([&](std::size_t row) {
-      const L deviation = sample(row) * scale - centre;
-      const L weighted = group.weights[row] * deviation;
-      return Term{weighted, weighted * deviation};
-    });
-  };
-
-  L centre = old(0);
-  if (group.is_first) {
-    const auto trial = sum_about(sample(0));
-    centre = means::best_centre(sample(0), trial.value, trial.square, group.total_weight);
-  }
-  const auto added = sum_about(centre);
-  Sums<L> sums{{old(2), old(3)}, {old(4), old(5)}};
-  sums.values += added.value;
-  sums.squares += added.square;
-
-  const auto sound =
-      means::is_sound(centre, sums.values.high, sums.squares.high, group.total_weight);
-  const auto commit = [&](const auto& choose) {
-    const auto put = [&](std::size_t plane, L value) {
-      lanes::store(planes + plane * columns + column, choose(value, old(plane)));
-    };
-    if (group.is_first) put(0, centre);
-    put(2, sums.values.high), put(3, sums.values.low);
-    put(4, sums.squares.high), put(5, sums.squares.low);
-  };
-  if (lanes::all(sound)) {
-    commit([](L value, L) { return value; });
-    return 0;
-  }
-  // Columns that have only ever held zeros are common, as are those that a NaN has settled.
-  L size = lanes::abs(old(0)) + lanes::abs(old(2)) + old(4);
-  for (std::size_t row = 0; row < height; ++row) size += lanes::abs(sample(row));
-  const auto settled = size == 0 || !(old(0) == old(0));
-  commit([&](L value, L before) { return lanes::select(sound, value, before); });
-  return lanes::set_lanes(!(sound || settled));
+inline bool has_nan(const double* x, std::size_t n) {
+  return !all_of(x, n, [](auto each) { return each <= std::numeric_limits<double>::infinity(); });
 }
 
-template <std::size_t height>
-std::size_t add_rows_of(double* planes, std::size_t columns, const means::RowGroup group,
-                        std::uint16_t* unsound) {
-  std::size_t listed = 0;
-  const auto list = [&](std::size_t column, unsigned bits) {
-    for (; bits != 0; bits >>= 1, ++column) {
-      if ((bits & 1) != 0) unsound[listed++] = static_cast<std::uint16_t>(column);
-    }
-  };
-  std::size_t column = 0;
-  for (; column + native_width <= columns; column += native_width) {
-    list(column, add_to_columns<Native, height>(planes, columns, column, group));
-  }
-  for (; column < columns; ++column) {
-    list(column, add_to_columns<double, height>(planes, columns, column, group));
-  }
-  return listed;
-}
-
-inline std::size_t add_rows(double* planes, std::size_t columns, const means::RowGroup& group,
-                            std::uint16_t* unsound) {
-  if (group.size == 1) return add_rows_of<1>(planes, columns, group, unsound);
-  means::RowGroup full = group;
-  for (std::size_t row = group.size; row < means::RowGroup::capacity; ++row) {
-    full.rows[row] = group.rows[0];
-    full.weights[row] = 0;
-  }
-  return add_rows_of<means::RowGroup::capacity>(planes, columns, full, unsound);
+inline bool are_positive_and_finite(const double* w, std::size_t n) {
+  return all_of(w, n, [](auto each) { return lanes::both(each > 0, lanes::is_finite(each)); });
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

@@ -17,8 +17,8 @@ class Strip {
   static constexpr std::size_t most_columns = 512;
 
   explicit Strip(std::size_t columns)
-      : columns_(columns), planes_(deviation_planes * columns), weights_(1) {
-    std::fill_n(planes_.data() + columns, columns, 1.0);  // the scales
+      : columns_(columns), storage_(Fields::fields * Fields::stride_for(columns)), weights_(1) {
+    std::fill_n(planes().at(Fields::scale, 0), columns, 1.0);
   }
 
   [[nodiscard]] std::size_t columns() const { return columns_; }
@@ -27,9 +27,17 @@ class Strip {
   [[nodiscard]] const std::vector<Weights>& weights() const { return weights_; }
 
   [[nodiscard]] Moments operator[](std::size_t column) const {
-    const auto at = [&](std::size_t plane) { return planes_[plane * columns_ + column]; };
-    return {weights_[shares_weights() ? 0 : column],
-            {at(0), at(1), {{at(2), at(3)}, {at(4), at(5)}}}};
+    return {weights_[shares_weights() ? 0 : column], planes().load<double>(column)};
+  }
+
+  /// Writes a statistic of each column.
+  void get(Statistic statistic, const Kernels& kernels, double* out) const {
+    if (shares_weights()) {
+      return kernels.evaluate(statistic, planes(), weights_[0].divisors(statistic), out);
+    }
+    for (std::size_t column = 0; column < columns_; ++column) {
+      out[column] = (*this)[column].get(statistic);
+    }
   }
 
   /// Calls `change(moments, column)` for each column, until one returns false.
@@ -70,15 +78,16 @@ class Strip {
   }
 
  private:
+  using Fields = Planes<double>;
+
+  [[nodiscard]] Planes<double> planes() { return {storage_.data(), columns_}; }
+  [[nodiscard]] Planes<const double> planes() const { return {storage_.data(), columns_}; }
   [[nodiscard]] bool shares_weights() const { return weights_.size() == 1; }
 
   void put(std::size_t column, const Deviations<double>& deviations) {
-    const auto& [values, squares] = deviations.sums;
-    const double fields[deviation_planes] = {deviations.centre, deviations.scale, values.high,
-                                             values.low,        squares.high,     squares.low};
-    for (std::size_t plane = 0; plane < deviation_planes; ++plane) {
-      planes_[plane * columns_ + column] = fields[plane];
-    }
+    *planes().at(Fields::centre, column) = deviations.centre;
+    *planes().at(Fields::scale, column) = deviations.scale;
+    planes().store(column, deviations.sums);
   }
 
   [[nodiscard]] bool suits_rows(const Job& job, std::size_t rows) const {
@@ -143,7 +152,7 @@ class Strip {
       group.total_weight = after.total.high;
       group.is_first = weights_[0].empty();
       std::uint16_t unsound[most_columns];
-      const std::size_t listed = kernels.add_rows(planes_.data(), columns_, group, unsound);
+      const std::size_t listed = kernels.add_rows(planes(), group, unsound);
       for (const std::size_t column : std::span(unsound, listed)) {
         Moments moments = (*this)[column];
         for (std::size_t row = 0; row < group.size; ++row) {
@@ -156,7 +165,7 @@ class Strip {
   }
 
   std::size_t columns_;
-  std::vector<double> planes_;
+  std::vector<double> storage_;
   std::vector<Weights> weights_;
 };
 

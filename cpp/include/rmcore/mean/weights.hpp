@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "rmcore/mean/wide.hpp"
+#include "rmcore/mean/statistics.hpp"
 
 namespace rmcore::means {
 
@@ -42,6 +42,13 @@ class Weights {
 
   [[nodiscard]] Wide<double> sum_of_pairs() const {
     return all_ones() ? Wide<double>{total.high} * Wide<double>{total.high - 1} : pairs;
+  }
+
+  /// Only those that this statistic uses.
+  [[nodiscard]] Divisors divisors(Statistic statistic) const {
+    const bool has_spread = statistic != Statistic::value && count > 1;
+    return {total, has_spread ? sum_of_pairs() : Wide<double>{},
+            statistic == Statistic::standard_error ? effective_count() : 0};
   }
 
   /// Adds `n` weights of 1. Requires `all_ones()`.

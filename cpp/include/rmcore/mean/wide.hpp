@@ -1,9 +1,11 @@
-// Numbers of about 106 bits, each the sum of two doubles, so that long sums lose nothing.
+// Numbers that are each the sum of two doubles, so that long sums lose nothing.
 //
 // The templates are always inlined: kernels built for several instruction sets share them.
 #pragma once
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "rmcore/lanes.hpp"
 
@@ -51,22 +53,45 @@ RMCORE_INLINE Wide<L>& operator+=(Wide<L>& total, Wide<L> term) {
   return total += term.high;
 }
 
-inline Wide<double> operator+(Wide<double> a, Wide<double> b) { return a += b; }
-
-inline Wide<double> operator-(Wide<double> a, Wide<double> b) {
-  return a += Wide<double>{-b.high, -b.low};
+template <class L>
+RMCORE_INLINE Wide<L> operator+(Wide<L> a, Wide<L> b) {
+  return a += b;
 }
 
-inline Wide<double> operator*(Wide<double> a, Wide<double> b) {
-  const double product = a.high * b.high;
-  const double rounding = std::fma(a.high, b.high, -product);
-  return normalized(product, rounding + (a.high * b.low + a.low * b.high));
+template <class L>
+RMCORE_INLINE Wide<L> operator-(Wide<L> a, Wide<L> b) {
+  return a += Wide<L>{-b.high, -b.low};
 }
 
-inline Wide<double> quotient(Wide<double> a, Wide<double> b) {
-  const double first = a.high / b.high;
-  const double remainder = std::fma(-first, b.high, a.high) + (a.low - first * b.low);
+/// The first 26 bits, so that a product with up to 27 more is exact.
+template <class L>
+RMCORE_INLINE L leading_half(L x) {
+  return std::bit_cast<L>(lanes::to_bits(x) & (~std::uint64_t{0} << 27));
+}
+
+/// Good to 77 bits. Unlike Dekker's product, it survives a compiler that fuses multiplies and adds.
+template <class L>
+RMCORE_INLINE Wide<L> operator*(Wide<L> a, Wide<L> b) {
+  const L a_head = leading_half(a.high);
+  const L b_head = leading_half(b.high);
+  const L a_tail = a.high - a_head;
+  const L b_tail = b.high - b_head;
+  const Wide<L> most = normalized(a_head * b_head, a_head * b_tail + a_tail * b_head);
+  return normalized(most.high, most.low + (a_tail * b_tail + (a.high * b.low + a.low * b.high)));
+}
+
+template <class L>
+RMCORE_INLINE Wide<L> quotient(Wide<L> a, Wide<L> b) {
+  const L first = leading_half(a.high / b.high);
+  const L b_head = leading_half(b.high);
+  const L remainder =
+      ((a.high - first * b_head) - first * (b.high - b_head)) + (a.low - first * b.low);
   return normalized(first, remainder / b.high);
+}
+
+template <class L>
+RMCORE_INLINE Wide<L> splat(Wide<double> x) {
+  return {lanes::splat<L>(x.high), lanes::splat<L>(x.low)};
 }
 
 inline Wide<double> times_power_of_two(Wide<double> a, int exponent) {

@@ -1,0 +1,116 @@
+// SIMD across the elements of vector samples. Each lane is a series of its own.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "rmcore/mean/simd_sums.hpp"
+
+namespace rmcore::inline RMCORE_ISA::mean_simd {
+
+/// Calls `visit(L{}, column)` with whole vectors, then with single numbers for the rest.
+template <class Visit>
+RMCORE_INLINE void for_columns(std::size_t columns, const Visit& visit) {
+  std::size_t column = 0;
+  for (; column + native_width <= columns; column += native_width) visit(Native{}, column);
+  for (; column < columns; ++column) visit(0.0, column);
+}
+
+/// Adds `height` rows to one vector of columns. Returns a bit for each that it left alone.
+template <class L, std::size_t height>
+RMCORE_INLINE unsigned add_to_columns(means::Planes<double> planes, std::size_t column,
+                                      const means::RowGroup& group) {
+  const means::Deviations<L> old = planes.load<L>(column);
+  const auto sample = [&](std::size_t row) { return lanes::load<L>(group.rows[row] + column); };
+  const auto sum_about = [&](L centre) {
+    return tree<height>([&](std::size_t row) {
+      const L deviation = sample(row) * old.scale - centre;
+      const L weighted = group.weights[row] * deviation;
+      return Term{weighted, weighted * deviation};
+    });
+  };
+
+  L centre = old.centre;
+  if (group.is_first) {
+    const auto trial = sum_about(sample(0));
+    centre = means::best_centre(sample(0), trial.value, trial.square, group.total_weight);
+  }
+  const auto added = sum_about(centre);
+  Sums<L> sums = old.sums;
+  sums.values += added.value;
+  sums.squares += added.square;
+
+  const auto sound =
+      means::is_sound(centre, sums.values.high, sums.squares.high, group.total_weight);
+  if (group.is_first) {
+    lanes::store(planes.at(planes.centre, column), lanes::select(sound, centre, L{}));
+  }
+  if (lanes::all(sound)) {
+    planes.store(column, sums);
+    return 0;
+  }
+  const auto if_sound = [sound](Wide<L> after, Wide<L> before) {
+    return Wide<L>{lanes::select(sound, after.high, before.high),
+                   lanes::select(sound, after.low, before.low)};
+  };
+  const auto& [values, squares] = old.sums;
+  planes.store(column, Sums<L>{if_sound(sums.values, values), if_sound(sums.squares, squares)});
+  // Columns that have only ever held zeros are common, as are those that a NaN has settled.
+  L size = lanes::abs(old.centre) + lanes::abs(values.high) + squares.high;
+  for (std::size_t row = 0; row < height; ++row) size += lanes::abs(sample(row));
+  const auto is_number = old.centre <= std::numeric_limits<double>::infinity();
+  return lanes::set_lanes(lanes::both(size != 0, is_number)) & ~lanes::set_lanes(sound);
+}
+
+/// Fills the group up to the next power of two with rows of no weight.
+template <std::size_t height = 1>
+std::size_t add_rows(means::Planes<double> planes, const means::RowGroup& rows,
+                     std::uint16_t* unsound) {
+  if constexpr (height < means::RowGroup::capacity) {
+    if (rows.size > height) return add_rows<2 * height>(planes, rows, unsound);
+  }
+  means::RowGroup group = rows;
+  for (std::size_t row = group.size; row < height; ++row) {
+    group.rows[row] = group.rows[0];
+    group.weights[row] = 0;
+  }
+  std::size_t listed = 0;
+  for_columns(planes.columns, [&]<class L>(L, std::size_t column) {
+    for (unsigned bits = add_to_columns<L, height>(planes, column, group); bits != 0; bits >>= 1) {
+      if ((bits & 1) != 0) unsound[listed++] = static_cast<std::uint16_t>(column);
+      ++column;
+    }
+  });
+  return listed;
+}
+
+inline void evaluate(means::Statistic statistic, means::Planes<const double> of,
+                     const means::Divisors& divisors, double* out) {
+  for_columns(of.columns, [=, by = divisors]<class L>(L, std::size_t column) {
+    lanes::store(out + column, means::evaluate(statistic, of.load<L>(column), by));
+  });
+}
+
+inline bool scan_row(const double* x, std::size_t n, means::RowSums& sums, double* out) {
+  const double count = ++sums.count;
+  if (count == 1) {
+    for (std::size_t i = 0; i < n; ++i) sums.high[i] = 0, sums.low[i] = 0, sums.constant[i] = x[i];
+  }
+  bool is_finite = true;
+  for_columns(n, [&]<class L>(L, std::size_t column) {
+    const L sample = lanes::load<L>(x + column);
+    Wide<L> sum{lanes::load<L>(sums.high + column), lanes::load<L>(sums.low + column)};
+    sum += sample;
+    lanes::store(sums.high + column, sum.high);
+    lanes::store(sums.low + column, sum.low);
+    const auto is_constant = sample == lanes::load<L>(sums.constant + column);
+    const L differ = lanes::splat<L>(means::not_a_number);
+    lanes::store(sums.constant + column, lanes::select(is_constant, sample, differ));
+    lanes::store(out + column, lanes::select(is_constant, sample, sum.high / count));
+    is_finite &= lanes::all(lanes::is_finite(sum.high));
+  });
+  return is_finite;
+}
+
+}  // namespace rmcore::inline RMCORE_ISA::mean_simd
