@@ -161,14 +161,25 @@ bool read_floats(py::handle value, Out y) {
   return true;
 }
 
+void read_array(PythonTarget& g, py::handle value, py::handle points, Out y,
+                std::span<const py::ssize_t> shape, std::size_t unknowns) {
+  try {
+    std::memcpy(y.data(), g.array(value, points, shape).data(), y.size_bytes());
+  } catch (py::error_already_set& error) {
+    if (unknowns == 1 || !error.matches(PyExc_ValueError)) throw;
+    const py::str reason("{0}, since a system of {1} unknowns needs {1} equations");
+    throw py::value_error(reason.format(error.value(), unknowns));
+  }
+}
+
 /// One call of a Python target at the points `x`, whose shape the answer must have too.
-void call(PythonTarget& g, In x, Out y, std::span<const py::ssize_t> shape, bool integer) {
+void call(PythonTarget& g, In x, Out y, std::span<const py::ssize_t> shape, bool integer, std::size_t unknowns) {
   const py::object points = box_points(x, shape, integer);
   const py::object value = g.call(points);
   if (shape.empty()) {
     y[0] = g.number(value, points);
   } else if (shape.size() > 1 || !read_floats(value, y)) {
-    std::memcpy(y.data(), g.array(value, points, shape).data(), y.size_bytes());
+    read_array(g, value, points, y, shape, unknowns);
   }
 }
 
@@ -177,15 +188,16 @@ py::tuple run_python(Engine& engine, py::handle function, const py::tuple& args,
   PythonTarget g(function, args, generator, "g");
   Stream stream(engine, generator);
   const bool integer = engine.integer();
+  const std::size_t d = engine.dimension();
   const auto before_call = [&](std::uint64_t evaluations) {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
     g.set_calls(static_cast<std::int64_t>(evaluations));
   };
   const auto many = [&](std::uint64_t first, In x, Out y) {
     before_call(first);
-    call(g, x, y, stacked(x.size() / engine.dimension(), engine.shape()), integer);
+    call(g, x, y, stacked(x.size() / d, engine.shape()), integer, d);
   };
-  const auto one = [&](In x, Out y) { call(g, x, y, engine.shape(), integer); };
+  const auto one = [&](In x, Out y) { call(g, x, y, engine.shape(), integer, d); };
   const auto one_float = [&](In x, Out y) { y[0] = g(x[0]); };
   NanPoint nan;
   if (vectorized) {
@@ -198,13 +210,26 @@ py::tuple run_python(Engine& engine, py::handle function, const py::tuple& args,
   return py::make_tuple(nan, g.cause());
 }
 
-NanPoint run_compiled(Engine& engine, py::handle compiled, py::handle generator) {
-  if (engine.dimension() != 1) throw py::value_error("a compiled target has one unknown");
+/// A system's target reads x from the first row of `buffers`, and leaves y in the second.
+NanPoint run_compiled(Engine& engine, py::handle compiled, py::handle generator,
+                      std::optional<Doubles> buffers) {
+  const std::size_t d = engine.dimension();
+  const Out shared = buffers ? mutable_view(*buffers) : Out();
+  if (buffers ? shared.size() != 2 * d : d != 1) throw py::value_error("buffers of the wrong size");
   Interrupts interrupts;
   CompiledTarget g(compiled, interrupts);
   Stream stream(engine, generator);
+  const auto one_number = [&](In x, Out y) { y[0] = g(x[0]); };
+  const auto system = [&](In x, Out y) {
+    std::ranges::copy(x, shared.begin());
+    const double failure = g(0);
+    std::ranges::copy(shared.last(d), y.begin());
+    if (std::isnan(failure)) y[0] = failure;
+  };
+  const auto nothing = [](std::uint64_t /*evaluations*/) {};
   const py::gil_scoped_release released;
-  return one_by_one(engine, stream, [&](In x, Out y) { y[0] = g(x[0]); }, [](std::uint64_t) {});
+  return buffers ? one_by_one(engine, stream, system, nothing)
+                 : one_by_one(engine, stream, one_number, nothing);
 }
 
 /// In a system, each equation has its own parameters and depends on its own unknown.
@@ -232,12 +257,12 @@ NanPoint run_builtin(Engine& engine, const py::tuple& description, std::uint64_t
 
 /// One call on a worker, which has no engine. Returns y, `cause` and whether y holds a NaN.
 py::tuple observe(py::handle function, const py::tuple& args, py::handle generator,
-                  const Doubles& x, bool integer, std::int64_t evaluations) {
+                  const Doubles& x, bool integer, std::size_t unknowns, std::int64_t evaluations) {
   PythonTarget g(function, args, generator, "g");
   g.set_calls(evaluations);
   const auto shape = shape_of(x);
   Doubles y(shape);
-  call(g, view(x), mutable_view(y), shape, integer);
+  call(g, view(x), mutable_view(y), shape, integer, unknowns);
   return py::make_tuple(y, g.cause(), has_nan(view(y)));
 }
 

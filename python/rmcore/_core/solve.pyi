@@ -59,7 +59,7 @@ def run_python(
     /,
 ) -> tuple[_NanPoint, Exception | None]: ...
 def run_compiled(
-    engine: Engine, g: Compiled, generator: np.random.Generator | None, /
+    engine: Engine, g: Compiled, generator: np.random.Generator | None, buffers: FloatArray | None, /
 ) -> _NanPoint: ...
 def run_builtin(engine: Engine, g: _Description, key: int, /) -> _NanPoint: ...
 def observe(
@@ -68,6 +68,7 @@ def observe(
     generator: np.random.Generator,
     x: FloatArray,
     integer: bool,
+    unknowns: int,
     evaluations: int,
     /,
 ) -> tuple[FloatArray, Exception | None, bool]: ...

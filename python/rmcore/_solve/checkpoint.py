@@ -123,7 +123,7 @@ class Checkpoint:
         ]
         if saved.noise.seed != state.noise.seed:
             differences.append("the seed given as rng differs")
-        if saved.args_digest not in (None, state.args_digest):
+        if saved.function_calls and saved.args_digest not in (None, state.args_digest):
             differences.append("args differ")
         if differences:
             raise ValueError(

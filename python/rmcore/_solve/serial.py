@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from rmcore import _arguments, _compiled
 from rmcore._core import solve as core
 from rmcore._solve.state import NotANumber, State
@@ -47,11 +49,17 @@ def _choose_loop(state: State, g: Any, args: tuple[Any, ...], vectorized: bool) 
     rng = state.noise.generator if not pointer and _arguments.takes_rng(g, 1 + len(args)) else None
     if pointer and problem.vector:
         raise TypeError("a C function takes one number, so x0 cannot be a vector")
-    if pointer or not (vectorized or problem.vector):
+    if not (pointer or (_compiled.is_numba(g) and not vectorized)):
+        return partial(_run_python, state, g, args, rng, vectorized)
+    buffers = None
+    if problem.vector:
+        from rmcore._solve import numba_system
+
+        buffers = np.empty((2, *problem.shape))
+        compiled: Any = numba_system.wrap(g, args, rng, buffers, problem.integer)
+    else:
         compiled = _compiled.compiled_target(g, "g", args, rng=rng, integer=problem.integer)
-        if compiled is not None:
-            return partial(_run_compiled, state, compiled, rng)
-    return partial(_run_python, state, g, args, rng, vectorized)
+    return partial(_run_compiled, state, g, args, rng, compiled, buffers)
 
 
 def _run_python(
@@ -66,12 +74,20 @@ def _run_builtin(state: State, description: Any, key: int) -> NotANumber | None:
     return None if x is None else NotANumber(x, None)
 
 
-def _run_compiled(state: State, g: Any, rng: Any) -> NotANumber | None:
-    # A Numba function's error is had by calling it again. That must wait until the loop has
-    # rewound the generator, or the second call would draw other numbers and might not fail.
-    raised_at: list[float] = []
-    g.explain_error = raised_at.append
-    x = core.run_compiled(state.engine, g, rng)
-    if raised_at:
-        _compiled.Compiled.explain_error(g, *raised_at)
-    return None if x is None else NotANumber(x, g.cause)
+def _run_compiled(
+    state: State, g: Any, args: tuple[Any, ...], rng: Any, compiled: Any, buffers: Any
+) -> NotANumber | None:
+    # A Numba function's error is had by calling it again from Python. That must wait until the
+    # loop has rewound the generator, or the second call would draw other numbers.
+    raised: list[float] = []
+    compiled.explain_error = raised.append
+    x = core.run_compiled(state.engine, compiled, rng, buffers)
+    if x is None:
+        return None
+    if not raised:
+        return NotANumber(x, None)
+    point, before = state.problem.as_given(x), state.engine.evaluations()
+    _, cause, _ = core.observe(g, args, rng, point, state.problem.integer, len(x), before)
+    if cause is None:
+        raise RuntimeError(f"g raised at x = {point}, but not when called there again")
+    return NotANumber(x, cause)

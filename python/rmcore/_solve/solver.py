@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rmcore import _arguments
-from rmcore._callbacks import show
+from rmcore._callbacks import REAL_SCALAR_TYPES, show
 from rmcore._progress import Progress
 from rmcore._result import Status, raise_on_failure
 from rmcore._solve.messages import standing
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FilePath: TypeAlias = "str | os.PathLike[str]"
 
 MOST_ASKED = 2**27  # numbers in one call of `ask`: a gibibyte
+_NUMBERS = REAL_SCALAR_TYPES | {float, bool}
 
 
 class Solver:
@@ -89,7 +90,7 @@ class Solver:
         state = self._state
         if state.batch is not None:
             state.renew_noise()
-        plain = isinstance(x, _NUMBERS) and isinstance(y, _NUMBERS) and not state.problem.vector
+        plain = type(x) in _NUMBERS and type(y) in _NUMBERS and not state.problem.vector
         if not (plain and state.engine.tell_one(x, y)):  # type: ignore[arg-type]
             _tell_arrays(state, x, y)
 
@@ -197,9 +198,6 @@ class Solver:
     def _check_trace_size(self, goal: Goal) -> None:
         if self._state.engine.tracing():
             _arguments.check_trace_size(2 * goal.max_evals * len(self._state.problem.start))
-
-
-_NUMBERS = (float, int, np.bool_)
 
 
 def _busy(method: str) -> RuntimeError:

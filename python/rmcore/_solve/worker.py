@@ -44,14 +44,14 @@ class Chunk:
 
     def __call__(self) -> Outcome:
         g, args, streams, integer, vectorized = self.job
-        y = np.empty_like(self.x)
+        y, d = np.empty_like(self.x), self.x[0].size
         start, done, cause, error, text = time.perf_counter(), 0, None, None, ""
         try:
             while done < len(y) and time.perf_counter() - start < LONGEST_CHUNK:
                 rows = slice(done, done + self.call_rows) if vectorized else done
                 index = self.first + done
                 rng = streams.for_evaluation(index)
-                y[rows], cause, nan = core.observe(g, args, rng, self.x[rows], integer, index)
+                y[rows], cause, nan = core.observe(g, args, rng, self.x[rows], integer, d, index)
                 done += self.call_rows
                 if nan:
                     break
