@@ -1,0 +1,184 @@
+"""solve on pools and on a Dask cluster."""
+
+import itertools
+import multiprocessing
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+from solve_simulators import broken, kills_its_process_once, line
+
+import rmcore as rm
+from rmcore._solve import pool, worker
+
+
+class Inline(Executor):
+    """Runs each task at once, and notes its number of points."""
+
+    def __init__(self):
+        self.sizes = []
+
+    def submit(self, chunk):
+        self.sizes.append(len(chunk.x))
+        future = Future()
+        future.set_result(chunk())
+        return future
+
+
+def answer(executor, g=line, x0=1.0, **options):
+    result = rm.solve(g, x0, max_evals=1500, rng=0, executor=executor, **options)
+    assert result.function_calls == 1500
+    return np.ravel([result.root, *result.interval]).tolist()
+
+
+def new_processes():
+    return ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn"))
+
+
+@pytest.fixture(scope="module")
+def threads():
+    with ThreadPoolExecutor(5) as executor:
+        yield executor
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with new_processes() as executor:
+        yield executor
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.parametrize("x0", [1.0, [1.0, 2.0]])
+def test_every_pool_and_chunking_gives_the_same_answer(x0, vectorized, threads, processes, monkeypatch):
+    solve = partial(answer, x0=x0, vectorized=vectorized)
+    expected = solve(Inline())
+    assert expected[0] == pytest.approx(3, abs=0.2)
+    assert solve(threads) == solve(processes) == expected
+    monkeypatch.setattr(worker, "LONGEST_CHUNK", 1e-4)
+    monkeypatch.setattr(pool, "PAUSE_EVERY", 1e-3)
+    monkeypatch.setattr(pool, "MOST_PENDING", 3)
+    assert solve(threads) == expected
+
+
+def test_dask_gives_the_same_answer_when_a_worker_is_killed(tmp_path):
+    from distributed import Client, LocalCluster
+
+    marker = tmp_path / "killed"
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            local_directory=tmp_path, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):  # fmt: skip
+        found = answer(client.get_executor(), kills_its_process_once, args=(marker,))
+        with pytest.raises(KeyError, match="no such model"):
+            answer(client.get_executor(), broken)
+        with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
+            answer(client)
+    assert marker.exists()
+    assert found == answer(Inline())
+
+
+def test_a_run_outlives_its_process_pool(tmp_path):
+    solver = rm.Solver(1.0, max_evals=1500, rng=0)
+    with new_processes() as executor, pytest.raises(BrokenExecutor):
+        solver.run(kills_its_process_once, args=(tmp_path / "killed",), executor=executor)
+    result = solver.run(kills_its_process_once, executor=Inline())
+    assert result.root == answer(Inline())[0]
+
+
+def test_an_error_on_another_process_brings_x_and_its_traceback(processes):
+    with pytest.raises(KeyError, match=r"(?s)at x = .*solve_simulators\.py"):
+        answer(processes, broken)
+
+
+def test_a_target_that_cannot_be_pickled_fails_at_once(processes):
+    with pytest.raises(Exception, match="pickle"):
+        answer(processes, lambda x, rng: x)
+
+
+def test_a_target_without_rng_is_refused_with_the_reason(threads):
+    with pytest.raises(TypeError, match="falsely narrow"):
+        answer(threads, lambda x: x)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_no_two_calls_share_random_numbers(vectorized, threads):
+    draws = []
+
+    def g(x, rng):
+        draws.extend([rng.random(), rng.spawn(1)[0].random()])
+        return line(x, rng)
+
+    solver = rm.Solver(1.0, rng=0)
+    for budget, executor in zip(range(301, 2000, 400), itertools.cycle([threads, None])):
+        solver.run(g, max_evals=budget, executor=executor, vectorized=vectorized)
+    assert len(set(draws)) == len(draws)
+
+
+def test_cheap_evaluations_travel_in_chunks_and_slow_ones_alone():
+    cheap, slow = Inline(), Inline()
+    rm.solve(line, 1.0, rng=0, executor=cheap)
+    assert len(cheap.sizes) < 1500
+    rm.solve(lambda x, rng: time.sleep(0.006) or line(x, rng), 1.0, max_evals=40, executor=slow, throw=False)
+    assert slow.sizes == [1] * 40
+
+
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_an_error_cancels_what_is_pending_and_keeps_what_finished(error, vectorized, threads, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "SHORTEST_CHUNK", 0)
+    monkeypatch.setattr(pool, "GRACE", 30)
+    finished, once = [], threading.Lock()
+
+    def g(x, rng):
+        if sum(finished) > 1100 and once.acquire(blocking=False):
+            time.sleep(0.002)  # so that later evaluations finish first
+            raise error
+        time.sleep(0.001 * once.locked())
+        finished.append(np.size(x))
+        return line(x, rng)
+
+    solver = rm.Solver(1.0, max_evals=1500, rng=0)
+    with pytest.raises(error):
+        solver.run(g, executor=threads, vectorized=vectorized)
+    assert 1100 < solver.result().function_calls == sum(finished) < 1500
+    solver.save(tmp_path / "run.json")
+    result = rm.Solver.load(tmp_path / "run.json").run(g, executor=threads, vectorized=vectorized)
+    assert sum(finished) == 1500
+    assert result.root == answer(Inline(), vectorized=vectorized)[0]
+
+
+@pytest.mark.parametrize("failure", [lambda: np.nan, lambda: {}["key"]])
+def test_a_failure_that_the_noise_causes_does_not_block_the_run(failure, threads):
+    def g(x, rng):
+        return failure() if rng.random() < 0.002 else line(x, rng)
+
+    solver, stops = rm.Solver(1.0, max_evals=3000, rng=0), []
+    while not solver.done and len(stops) < 100:
+        try:
+            solver.run(g, executor=threads)
+        except (KeyError, rm.ConvergenceError) as error:
+            stops.append(error)
+    assert stops
+    assert solver.result().function_calls == 3000
+    assert solver.result().root == pytest.approx(3, abs=0.1)
+
+
+def test_what_finished_out_of_turn_is_kept_by_a_serial_run():
+    calls = itertools.count()
+
+    def g(x, rng):
+        if next(calls) == 1000:
+            time.sleep(0.05)
+            raise KeyError
+        return line(x, rng)
+
+    solver = rm.Solver(1.0, max_evals=3000, rng=0, trace=True)
+    with ThreadPoolExecutor(3) as executor, pytest.raises(KeyError):
+        solver.run(g, executor=executor)
+    assert len(solver.run(g).trace.x) == next(calls) - 1 == 3000
