@@ -12,10 +12,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from solve_simulators import slow_line
-
 import rmcore as rm
 from rmcore._solve import checkpoint, pool
+from solve_simulators import slow_line
 
 checkpoint.SHORTEST_WAIT = checkpoint.WAIT_FOR_EACH_SECOND_SAVING = 0
 pool.PAUSE_EVERY = 0.005
@@ -55,7 +54,12 @@ def run_until_killed(mode, path, delay, while_saving):
 
 
 def main(folder):
-    modes = [(1.0, False, False), ([1.0, 2.0], True, False), ([1.0, 2.0], False, True), (1.0, True, True)]
+    modes = [
+        (1.0, False, False),
+        ([1.0, 2.0], True, False),
+        ([1.0, 2.0], False, True),
+        (1.0, True, True),
+    ]
     runs = {
         folder / f"{i}.json": {"saved": [], "drafts_left_by_kills": 0} for i in range(len(modes))
     }

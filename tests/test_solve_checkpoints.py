@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from solve_simulators import line
 
 import rmcore as rm
 from rmcore._solve import encoding
+from solve_simulators import line
 
 TESTS = Path(__file__).parent
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -57,7 +57,9 @@ def test_an_interrupted_run_resumes_to_the_same_bits(x0, vectorized, pooled, pat
             with pytest.raises(KeyboardInterrupt):
                 rm.solve(failing_after(calls), x0, checkpoint=path, **options)
         result = rm.solve(line, x0, checkpoint=path, **options)
-        assert bits(result) == bits(rm.solve(never, x0, checkpoint=path, **options)) == bits(expected)
+        assert (
+            bits(result) == bits(rm.solve(never, x0, checkpoint=path, **options)) == bits(expected)
+        )
     np.testing.assert_array_equal(result.trace, expected.trace)
 
 

@@ -34,7 +34,7 @@ def cycle(value):
     [
         [1, 1.0, np.float32(1), np.int8(1)],
         [GRID, np.asfortranarray(GRID), GRID.astype(">f4"), GRID.astype(int)],
-        [[1, 2], (1.0, 2.0), np.array([1, 2])],
+        [[1, 2], (1.0, 2.0)],
         [{"a": 1, "b": 2}, {"b": 2, "a": 1}],
         [[GRID, GRID], [GRID, GRID.copy()]],
         [Model(threading.Lock()), Model(threading.Lock())],
@@ -65,7 +65,9 @@ def test_it_is_the_same_in_another_process():
     args = "({'a', 'b', 'c', 'd'}, __import__('types').SimpleNamespace(f=lambda: 0, o=object()))"
     code = f"from rmcore._solve.digest import digest; print(digest({args}))"
     digests = {
-        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s})
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}
+        )
         for s in "12"
     }
     assert len(digests) == 1

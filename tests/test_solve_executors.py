@@ -4,15 +4,21 @@ import itertools
 import multiprocessing
 import threading
 import time
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from functools import partial
 
 import numpy as np
 import pytest
-from solve_simulators import broken, kills_its_process_once, line
 
 import rmcore as rm
 from rmcore._solve import pool, worker
+from solve_simulators import broken, kills_its_process_once, line
 
 
 class Inline(Executor):
@@ -52,7 +58,9 @@ def processes():
 
 @pytest.mark.parametrize("vectorized", [False, True])
 @pytest.mark.parametrize("x0", [1.0, [1.0, 2.0]])
-def test_every_pool_and_chunking_gives_the_same_answer(x0, vectorized, threads, processes, monkeypatch):
+def test_every_pool_and_chunking_gives_the_same_answer(
+    x0, vectorized, threads, processes, monkeypatch
+):
     solve = partial(answer, x0=x0, vectorized=vectorized)
     expected = solve(Inline())
     assert expected[0] == pytest.approx(3, abs=0.2)
@@ -124,13 +132,21 @@ def test_cheap_evaluations_travel_in_chunks_and_slow_ones_alone():
     cheap, slow = Inline(), Inline()
     rm.solve(line, 1.0, rng=0, executor=cheap)
     assert len(cheap.sizes) < 1500
-    rm.solve(lambda x, rng: time.sleep(0.006) or line(x, rng), 1.0, max_evals=40, executor=slow, throw=False)
+    rm.solve(
+        lambda x, rng: time.sleep(0.006) or line(x, rng),
+        1.0,
+        max_evals=40,
+        executor=slow,
+        throw=False,
+    )
     assert slow.sizes == [1] * 40
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
 @pytest.mark.parametrize("vectorized", [False, True])
-def test_an_error_cancels_what_is_pending_and_keeps_what_finished(error, vectorized, threads, tmp_path, monkeypatch):
+def test_an_error_cancels_what_is_pending_and_keeps_what_finished(
+    error, vectorized, threads, tmp_path, monkeypatch
+):
     monkeypatch.setattr(pool, "SHORTEST_CHUNK", 0)
     monkeypatch.setattr(pool, "GRACE", 30)
     finished, once = [], threading.Lock()

@@ -6,10 +6,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from solve_simulators import line
 
 import rmcore as rm
 from rmcore import _progress
+from solve_simulators import line
 
 
 class Terminal(io.StringIO):

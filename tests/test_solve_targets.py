@@ -121,7 +121,9 @@ def test_a_builtin_with_array_parameters_is_a_system():
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_any_container_of_observations_serves(convert, vectorized):
     solve = partial(rm.solve, x0=[1.0, 2.0], max_evals=1000, vectorized=vectorized, rng=0)
-    np.testing.assert_array_equal(solve(lambda x, rng: convert(line(x, rng))).root, solve(line).root)
+    np.testing.assert_array_equal(
+        solve(lambda x, rng: convert(line(x, rng))).root, solve(line).root
+    )
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,8 @@ void read_array(PythonTarget& g, py::handle value, py::handle points, Out y,
 }
 
 /// One call of a Python target at the points `x`, whose shape the answer must have too.
-void call(PythonTarget& g, In x, Out y, std::span<const py::ssize_t> shape, bool integer, std::size_t unknowns) {
+void call(PythonTarget& g, In x, Out y, std::span<const py::ssize_t> shape, bool integer,
+          std::size_t unknowns) {
   const py::object points = box_points(x, shape, integer);
   const py::object value = g.call(points);
   if (shape.empty()) {

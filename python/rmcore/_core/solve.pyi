@@ -59,7 +59,11 @@ def run_python(
     /,
 ) -> tuple[_NanPoint, Exception | None]: ...
 def run_compiled(
-    engine: Engine, g: Compiled, generator: np.random.Generator | None, buffers: FloatArray | None, /
+    engine: Engine,
+    g: Compiled,
+    generator: np.random.Generator | None,
+    buffers: FloatArray | None,
+    /,
 ) -> _NanPoint: ...
 def run_builtin(engine: Engine, g: _Description, key: int, /) -> _NanPoint: ...
 def observe(

@@ -64,9 +64,6 @@ class _Digester:
         if isinstance(value, np.ndarray):
             return self._array(np.asarray(value), depth)
         if isinstance(value, list | tuple):
-            plain = set(map(type, value)) <= {int, float}
-            if plain and (array := np.array(value)).dtype.kind != "O":
-                return self._array(array, depth)
             return _hash("sequence", (self.of(item, depth) for item in value))
         if isinstance(value, Mapping):
             return _hash("mapping", sorted(self.of(item, depth) for item in value.items()))
@@ -84,7 +81,9 @@ class _Digester:
             return self.of(array.tolist(), depth)
         if kind in "mM":
             return self.of((array.dtype.name, array.astype(np.int64)), depth)
-        common = np.dtype("<c16" if kind == "c" else "<f8")
+        common = "<c16" if kind == "c" else "<f8"  # so that equal values agree across dtypes
+        if kind in "iu" and max(-int(array.min(initial=0)), array.max(initial=0)) > 2**53:
+            common = "<i8"
         blocks = (array.flat[i : i + _BLOCK].astype(common) for i in range(0, array.size, _BLOCK))
         return _hash(f"array {array.shape}", blocks)
 

@@ -13,7 +13,9 @@ from rmcore._arguments import FloatArray
 from rmcore._compiled import Compiled
 
 
-def wrap(g: Any, args: tuple[Any, ...], rng: object, buffers: FloatArray, integer: bool) -> Compiled:
+def wrap(
+    g: Any, args: tuple[Any, ...], rng: object, buffers: FloatArray, integer: bool
+) -> Compiled:
     """Return a target that ignores its number, and sets `buffers[1]` to g at `buffers[0]`."""
     if not numba.extending.is_jitted(g):
         raise TypeError("a cfunc takes one number, so x0 cannot be a vector; use numba.njit")

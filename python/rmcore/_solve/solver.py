@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from rmcore import _arguments
 from rmcore._callbacks import REAL_SCALAR_TYPES, show
+from rmcore._compiled import is_pointer
 from rmcore._progress import Progress
 from rmcore._result import Status, raise_on_failure
 from rmcore._solve.messages import standing
@@ -126,7 +127,8 @@ class Solver:
         `max_evals` counts the earlier evaluations too. After an error, a NaN or Ctrl-C the Solver
         has every finished evaluation, and `run` may be called again.
         """
-        _arguments.check_callable(g, "g")
+        if not is_pointer(g):
+            _arguments.check_callable(g, "g")
         vectorized, throw = flag(vectorized, "vectorized"), flag(throw, "throw")
         if not self._running.acquire(blocking=False):
             raise _busy("run")
