@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/dispatch.hpp"
+#include "rmcore/version.hpp"
 
 namespace rmcore::bindings {
 namespace {
@@ -23,6 +24,7 @@ void use_instruction_set(const std::string& name) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
+  module.attr("__version__") = RMCORE_VERSION;
   module.def("instruction_sets", instruction_sets);
   module.def("use_instruction_set", use_instruction_set);
   module.def(

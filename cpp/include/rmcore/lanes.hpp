@@ -143,6 +143,24 @@ RMCORE_INLINE M both(M a, M b) {
   }
 }
 
+template <class M>
+RMCORE_INLINE M either(M a, M b) {
+  if constexpr (Scalar<M>) {
+    return a || b;
+  } else {
+    return a | b;
+  }
+}
+
+template <class M>
+RMCORE_INLINE M negated(M mask) {
+  if constexpr (Scalar<M>) {
+    return !mask;
+  } else {
+    return mask ^ -1;
+  }
+}
+
 /// The bits of lanes 0 to `count` - 1.
 RMCORE_INLINE constexpr unsigned first_lanes(std::size_t count) {
   return static_cast<unsigned>((std::uint64_t{1} << count) - 1);

@@ -1,0 +1,5 @@
+"""Plots through Matplotlib, which is imported on first use. Each takes `ax=` and returns the Axes."""
+
+from rmcore.plot._loops import iterates, means
+
+__all__ = ["iterates", "means"]
