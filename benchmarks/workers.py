@@ -1,0 +1,89 @@
+"""Long runs of solve: what workers gain, what checkpoints cost, and memory. Needs Linux or macOS.
+
+python benchmarks/workers.py [workers] [checkpoints] [memory]
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import rmcore as rm
+from rmcore._solve import checkpoint
+
+SLEEP = 0.02
+
+
+def line(x, rng):
+    return x - 3 + rng.standard_normal(np.shape(x))
+
+
+def sleepy(x, seconds, rng):
+    time.sleep(seconds)
+    return line(x, rng)
+
+
+def seconds_to_solve(executor, evaluations):
+    start = time.perf_counter()
+    rm.solve(sleepy, 1.0, args=(SLEEP,), max_evals=evaluations, executor=executor, rng=0, progress=False)
+    return time.perf_counter() - start
+
+
+def workers():
+    with ThreadPoolExecutor(1) as executor:
+        each = seconds_to_solve(executor, 2000) / 2000
+    print(f"One worker: {2000 * each:.1f} s for 2,000 evaluations that sleep {1e3 * SLEEP:g} ms")
+    for kind in (ThreadPoolExecutor, ProcessPoolExecutor):
+        for count, evaluations in ((8, 2000), (64, 10_000)):
+            with kind(count) as executor:
+                list(executor.map(time.sleep, [0.1] * count))  # starts the workers
+                seconds = seconds_to_solve(executor, evaluations)
+            gain = each * evaluations / seconds
+            print(f"{kind.__name__}({count}), {evaluations:,} evaluations: {seconds:.2f} s, {gain:.1f}x")
+
+
+def checkpoints():
+    write, saves = checkpoint.write, []
+
+    def timed_write(*arguments):
+        start = time.perf_counter()
+        write(*arguments)
+        saves.append((start, time.perf_counter() - start))
+
+    for name, g, x0, options in [
+        ("one unknown", sleepy, 1.0, {"args": (0.001,), "max_evals": 8000}),
+        ("50 unknowns", sleepy, np.ones(50), {"args": (0.0001,), "max_evals": 50_000}),
+        ("a trace of 1e6", line, 1.0, {"max_evals": 10**6, "trace": True}),
+    ]:
+        saves.clear()
+        with tempfile.TemporaryDirectory(dir=".") as folder, mock.patch.object(checkpoint, "write", timed_write):
+            path, start = Path(folder, "run.json"), time.perf_counter()
+            rm.solve(g, x0, checkpoint=path, rng=0, progress=False, **options)
+            seconds, size = time.perf_counter() - start, path.stat().st_size
+        starts, lengths = np.transpose(saves)
+        print(
+            f"Checkpoint, {name}: {len(saves)} saves in {seconds:.1f} s took "
+            f"{lengths.sum() / seconds:.2%}, at most {np.diff(starts).max():.2f} s apart; {size / 1e3:,.0f} kB"
+        )
+
+
+def memory():
+    unit = 1 if sys.platform == "darwin" else 1024
+    solver = rm.Solver(1.0, rng=0)
+    for evaluations in (10**5, 10**6, 10**7):
+        before, start = solver.result().function_calls, time.perf_counter()
+        solver.run(lambda x, rng: x - 3 + rng.standard_normal(), max_evals=evaluations, progress=False)
+        each = 1e9 * (time.perf_counter() - start) / (evaluations - before)
+        peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(f"Up to {evaluations:,} evaluations: {each:.0f} ns each, peak memory {peak:.1f} MB")
+
+
+if __name__ == "__main__":
+    for part in (memory, checkpoints, workers):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
