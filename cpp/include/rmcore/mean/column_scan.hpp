@@ -51,7 +51,7 @@ class ColumnScan {
     }
     if (block.size < n) {  // a row that was left out repeats the mean before it
       const std::uint16_t* kept = reader.kept_so_far();
-      for (std::size_t i = 0; i < n; ++i) means[i] = kept_means[kept[i]];
+      unrolled(n, [=](std::size_t i) { means[i] = kept_means[kept[i]]; });
     }
     return true;
   }

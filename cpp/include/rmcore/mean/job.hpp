@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <span>
 
@@ -76,7 +77,7 @@ class Reader {
     const bool drops_nan = omits && kernels().has_nan(x, n);
     const auto is_present = [=](std::size_t i) {
       const bool is_masked = mask != nullptr && mask[i] != 0;
-      const bool is_omitted = drops_nan && std::isnan(x[i]);
+      const bool is_omitted = drops_nan && is_nan(x[i]);
       return !(is_masked || is_omitted);
     };
     if (w != nullptr && (mask != nullptr || drops_nan || drops_weightless)) {
@@ -85,7 +86,7 @@ class Reader {
     } else if (mask != nullptr) {
       compact(block, is_present);
     } else if (drops_nan) {
-      compact(block, [=](std::size_t i) { return !std::isnan(x[i]); });
+      compact(block, [=](std::size_t i) { return !is_nan(x[i]); });
     }
     if (policy == NanPolicy::refuse && kernels().has_nan(block.x, block.size)) fail(Fault::nan);
     return block;
@@ -106,18 +107,21 @@ class Reader {
   }
 
  private:
+  /// By its bits, which keeps a loop of copies in the integer units.
+  static bool is_nan(double x) { return lanes::to_bits(x) << 1 > std::uint64_t{0x7FF} << 53; }
+
   /// Free of branches, since gaps in real data come at random.
   template <class Keep>
   void compact(Block& block, const Keep& keep) {
-    const auto [x, w, n] = block;
+    const double* x = block.x;
     std::size_t kept = 0;
-    for (std::size_t i = 0; i < n; ++i) {
+    unrolled(block.size, [&](std::size_t i) {
       const std::size_t is_kept = keep(i);
-      x_[kept] = x[i];
+      std::memmove(x_ + kept, x + i, sizeof(double));
       kept += is_kept;
       kept_so_far_[i] = static_cast<std::uint16_t>(kept);
-    }
-    block = {x_, w, kept};
+    });
+    block = {x_, block.w, kept};
   }
 
   /// A sample that is left out may have a missing weight, but not a negative one.

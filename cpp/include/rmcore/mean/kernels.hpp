@@ -11,6 +11,15 @@ namespace rmcore::means {
 /// The most numbers in a block. A few blocks fit in the first-level cache.
 inline constexpr std::size_t block_size = 2048;
 
+/// Calls `body(i)` for each i below n. A loop that only moves numbers about, and cannot use SIMD,
+/// runs nearly twice as fast unrolled.
+template <class Body>
+RMCORE_INLINE void unrolled(std::size_t n, const Body& body) {
+  std::size_t i = 0;
+  for (; i < n - n % 4; i += 4) body(i), body(i + 1), body(i + 2), body(i + 3);
+  for (; i < n; ++i) body(i);
+}
+
 struct WeightSummary {
   Sums<double> sums;
   double least;

@@ -18,16 +18,14 @@ inline constexpr means::Kernels kernels{
 /// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
 template <class T>
 void convert(const std::byte* from, std::ptrdiff_t stride, std::size_t n, double* to) {
-  const auto read_every = [&](std::ptrdiff_t bytes) {
-    for (std::size_t i = 0; i < n; ++i) {
-      T value;
-      std::memcpy(&value, from + static_cast<std::ptrdiff_t>(i) * bytes, sizeof value);
-      to[i] = static_cast<double>(value);
-    }
+  const auto read = [=](std::size_t i, std::ptrdiff_t bytes) {
+    T value;
+    std::memcpy(&value, from + static_cast<std::ptrdiff_t>(i) * bytes, sizeof value);
+    to[i] = static_cast<double>(value);
   };
   constexpr auto packed = static_cast<std::ptrdiff_t>(sizeof(T));
-  if (stride == packed) return read_every(packed);  // a constant, so that the loop vectorizes
-  read_every(stride);
+  if (stride != packed) return means::unrolled(n, [&](std::size_t i) { read(i, stride); });
+  for (std::size_t i = 0; i < n; ++i) read(i, packed);  // a constant, so that the loop vectorizes
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

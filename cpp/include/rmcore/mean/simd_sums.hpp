@@ -22,6 +22,9 @@ struct Term {
   L square;
 };
 
+template <class L>
+Term(L, L) -> Term<L>;
+
 /// The sum of `term(i)` for `count` values of i, a power of two.
 template <std::size_t count, class MakeTerm>
 RMCORE_INLINE auto tree(const MakeTerm& term, std::size_t first = 0) {
