@@ -44,6 +44,7 @@ CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
     : compiled_(compiled),
       function_(address(compiled.attr("address"))),
       data_(address(compiled.attr("data"))),
+      swallowed_(static_cast<const int*>(address(compiled.attr("swallowed_flag")))),
       pacer_(interrupts) {
   auto count = 1 + compiled.attr("parameters").cast<std::size_t>();
   for (const py::handle number : compiled.attr("numbers")) {
@@ -60,6 +61,11 @@ CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
   } else {
     invoke_ = form == "array" ? with_array : with_array_and_data;
   }
+}
+
+bool CompiledTarget::raised_in_this_thread() {
+  const py::gil_scoped_acquire gil;
+  return compiled_.attr("raise_swallowed")(numbers_[0]).cast<bool>();
 }
 
 void CompiledTarget::explain_nan() {

@@ -27,6 +27,9 @@ class CompiledTarget {
     pacer_.tick();
     numbers_[0] = x;
     const double value = invoke_(function_, count_, numbers_.data(), data_);
+    if (*swallowed_ != 0 && raised_in_this_thread()) [[unlikely]] {
+      return std::numeric_limits<double>::quiet_NaN();
+    }
     if (std::isnan(value)) [[unlikely]]
       explain_nan();
     return value;
@@ -42,10 +45,12 @@ class CompiledTarget {
   using Invoke = double (*)(void* function, int count, double* numbers, void* data);
 
   void explain_nan();
+  bool raised_in_this_thread();
 
   py::handle compiled_;
   void* function_;
   void* data_;
+  const volatile int* swallowed_;  // set from Python, inside the call
   int count_;
   Invoke invoke_;
   // A Numba wrapper leaves two more after the arguments: whether it raised, and the derivative.

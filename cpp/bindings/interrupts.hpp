@@ -21,6 +21,9 @@ class Interrupts {
   void poll() {
     if (interrupted_.load(std::memory_order_acquire)) std::rethrow_exception(error_);
     if (std::this_thread::get_id() != caller_ || Clock::now() < next_check_) return;
+    if (PyGILState_Check() != 0) {
+      const py::gil_scoped_release others_turn;  // a target written in C never gives them one
+    }
     try {
       const py::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) throw py::error_already_set();

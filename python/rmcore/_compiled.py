@@ -4,11 +4,12 @@ import ctypes
 import reprlib
 from _ctypes import CFuncPtr
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rmcore import _arguments
 from rmcore._callbacks import reads_as_nan
+from rmcore._swallowed import SwallowedErrors
 
 Form = Literal["numbers", "data", "array", "array and data"]
 
@@ -28,7 +29,7 @@ _POINTER_FORMS: dict[str, Form] = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Compiled:
     """A function pointer as the bindings call it: with x, then `parameters` numbers that differ
     from problem to problem, then `numbers`."""
@@ -42,6 +43,17 @@ class Compiled:
     owner: object = None  # keeps the code and the data alive
     replay: Callable[..., object] | None = None  # the same call, made from Python
     cause: Exception | None = None  # the latest error that read as NaN
+    swallowed: SwallowedErrors = field(default_factory=SwallowedErrors)
+
+    @property
+    def swallowed_flag(self) -> int:
+        return ctypes.addressof(self.swallowed.flag)
+
+    def raise_swallowed(self, x: float) -> bool:
+        """Raise what this thread's call swallowed, or return whether it reads as NaN."""
+        if (error := self.swallowed.take()) is not None:
+            self._absorb_or_raise(error, x)
+        return error is not None
 
     def explain_error(self, x: float, *parameters: float) -> None:
         """Raise the error of a Numba function, which only a call from Python can deliver."""
@@ -49,11 +61,14 @@ class Compiled:
         try:
             self.replay(x, *parameters)
         except Exception as error:
-            if not reads_as_nan(error, self.name, x, 0):
-                raise
-            self.cause = error
+            self._absorb_or_raise(error, x)
         else:
             raise RuntimeError(f"{self.name} raised at x = {x}, but not when called there again")
+
+    def _absorb_or_raise(self, error: BaseException, x: float) -> None:
+        if not (reads_as_nan(error, self.name, x, 0) and isinstance(error, Exception)):
+            raise error
+        self.cause = error
 
 
 def is_numba(function: object) -> bool:
@@ -98,7 +113,9 @@ def compiled_target(
         raise ValueError(f"{name} is a null pointer")
     form = _form(signature, name, 1 + parameters + len(args))
     numbers = tuple(_arguments.finite_number(arg, "each of a C function's args") for arg in args)
-    return Compiled(name, form, address, parameters, numbers, data, owner=function)
+    compiled = Compiled(name, form, address, parameters, numbers, data, owner=function)
+    compiled.swallowed.listen()
+    return compiled
 
 
 def _form(signature: str, name: str, count: int) -> Form:

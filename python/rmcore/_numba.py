@@ -91,6 +91,8 @@ def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> N
         if actual == types.float64 and isinstance(declared, _REAL) and declared != actual:
             raise TypeError(f"it takes {declared} where it would get float64")
     returned = signature.return_type
+    if not jitted._can_compile and isinstance(returned, types.Integer):
+        raise TypeError(f"it is declared to round its value to {returned}")
     parts = list(returned) if isinstance(returned, types.BaseTuple) else [returned]
     is_expected = len(parts) == 2 if with_slope else parts == [returned]
     if not is_expected or not all(isinstance(part, _REAL) for part in parts):

@@ -1,0 +1,127 @@
+"""Each kind of compiled target, through robbins_monro. The other solvers share this code."""
+
+import ctypes
+import gc
+import math
+import sys
+import weakref
+from ctypes import CFUNCTYPE, POINTER, c_double, c_float, c_int, c_void_p
+
+import numba
+import numpy as np
+import pytest
+from scipy import LowLevelCallable
+
+import rmcore as rm
+
+
+def shifted(x, shift):
+    return x - shift
+
+
+def from_array(count, numbers, *_):
+    return numbers[0] - numbers[count - 1]
+
+
+CFUNC = numba.cfunc("float64(float64, float64)")(shifted)
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        numba.njit(shifted),
+        CFUNC,
+        CFUNC.ctypes,
+        LowLevelCallable(CFUNC.ctypes),
+        LowLevelCallable(CFUNCTYPE(c_double, c_int, POINTER(c_double))(from_array)),
+        CFUNCTYPE(c_double, c_int, POINTER(c_double), c_void_p)(from_array),
+    ],
+)
+def test_each_kind_gets_its_args(g):
+    assert rm.robbins_monro(g, 0, args=(2.5,), max_iter=5).root == 2.5
+    many = rm.robbins_monro(g, np.zeros(70), args=(3,), max_iter=5, threads=2)
+    assert many.root.tolist() == [3] * 70
+
+
+def test_user_data_reaches_a_low_level_callable():
+    @CFUNCTYPE(c_double, c_double, c_void_p)
+    def g(x, data):
+        return x - c_double.from_address(data).value
+
+    shift = c_double(7)
+    target = LowLevelCallable(g, c_void_p(ctypes.addressof(shift)))
+    assert rm.robbins_monro(target, 0, max_iter=3).root == 7
+
+
+def test_numba_takes_arrays_defaults_and_a_generator():
+    def g(x, data, rng, scale=1.0):
+        return scale * (x - data[rng.integers(0, len(data))])
+
+    jitted = numba.njit(g)
+    for data in (np.arange(5.0), np.arange(9.0)):
+        expected = rm.robbins_monro(g, 0, args=(data,), rng=3).root
+        assert rm.robbins_monro(jitted, 0, args=(data,), rng=3, threads=2).root == expected
+    gone = weakref.ref(data)
+    del data
+    gc.collect()
+    assert gone() is None
+
+
+def picky(x):
+    if x < 3:
+        raise ValueError("too low")
+    return x
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        numba.njit(picky),
+        (CFUNC_PICKY := numba.cfunc("float64(float64)")(picky)),
+        CFUNC_PICKY.ctypes,
+        CFUNCTYPE(c_double, c_double)(picky),
+    ],
+)
+def test_an_error_is_never_a_root(g, monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: None)
+    with pytest.raises(ValueError, match="too low"):
+        rm.robbins_monro(g, [8.0] * 3, schedule=rm.schedules.Constant(0.5), ftol=1e-9, throw=False)
+
+
+def test_division_by_zero_is_a_non_finite_observation():
+    with pytest.raises(rm.ConvergenceError, match="non-finite") as caught:
+        rm.robbins_monro(numba.njit(lambda x: 1 / x), 0.0)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+def test_a_c_function_signals_with_nan():
+    with pytest.raises(rm.ConvergenceError, match="non-finite"):
+        rm.robbins_monro(CFUNCTYPE(c_double, c_double)(lambda x: math.nan), 0.0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: numba.njit(shifted),
+        lambda: numba.njit(lambda x: (x, x)),
+        lambda: numba.njit(lambda x: x * 1j),
+        lambda: numba.njit(lambda x: x[0]),
+        lambda: numba.njit("float64(int64)")(lambda x: x),
+        lambda: numba.cfunc("float32(float32)")(lambda x: x),
+        lambda: numba.cfunc("int64(float64)")(lambda x: x),
+        lambda: CFUNC,
+        lambda: CFUNC.ctypes,
+        lambda: CFUNCTYPE(c_float, c_float)(abs),
+        lambda: CFUNCTYPE(None, c_double)(abs),
+        lambda: LowLevelCallable(CFUNCTYPE(c_int, c_double)(round)),
+        lambda: ctypes.pythonapi["PyFloat_GetMax"],
+    ],
+)
+def test_a_wrong_signature_is_refused(make):
+    with pytest.raises(TypeError, match="signature"):
+        rm.robbins_monro(make(), 0.5)
+
+
+def test_a_null_pointer_is_refused():
+    with pytest.raises(ValueError, match="null"):
+        rm.robbins_monro(CFUNCTYPE(c_double, c_double)(), 0.5)

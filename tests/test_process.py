@@ -1,0 +1,101 @@
+"""How rmcore behaves within a process: import, Ctrl-C, the GIL, fork and memory."""
+
+import _thread
+import math
+import os
+import re
+import subprocess
+import sys
+import threading
+import tracemalloc
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+import rmcore as rm
+from rmcore import _core
+
+NOISY_LINE = rm.targets.Polynomial([-1, 1], noise=1)
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
+
+
+def test_import_needs_only_numpy():
+    loaded = python("import sys, rmcore; print(*sys.modules)").stdout.split()
+    assert "rmcore" in loaded
+    assert not {"matplotlib", "tqdm", "dask", "numba", "scipy"} & set(loaded)
+
+
+def test_the_environment_chooses_the_instruction_set():
+    code, oldest = "import rmcore; print(rmcore.instruction_set())", _core.instruction_sets()[0]
+    assert python(code, RMCORE_ISA=oldest).stdout.strip() == oldest
+    assert "RMCORE_ISA must be one of" in python(code, RMCORE_ISA="mmx").stderr
+
+
+def test_statuses_match_the_core():
+    header = (Path(__file__).parents[1] / "cpp/include/rmcore/status.hpp").read_text()
+    declared = {name.upper(): int(code) for name, code in re.findall(r"(\w+) = (\d+),", header)}
+    assert declared == {status.name: status.value for status in rm.Status}
+
+
+@pytest.mark.parametrize(
+    ("g", "x0"),
+    [
+        (NOISY_LINE, 0.0),
+        (NOISY_LINE, np.zeros(100_000)),
+        (numba.njit(lambda x: x - 1), np.zeros(1000)),
+        (math.tanh, 1.0),
+        (np.tanh, np.ones(3)),
+    ],
+)
+def test_ctrl_c_from_another_thread_ends_an_endless_run(g, x0):
+    rm.robbins_monro(g, x0, max_iter=1)  # so that the interrupt does not land in a compiler
+    timer = threading.Timer(0.1, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        rm.robbins_monro(g, x0, max_iter=10**15, threads=2)
+    timer.join()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_work_again_after_fork():
+    finished = python("""
+import os, numpy as np, rmcore as rm
+def work():
+    x = np.linspace(1, 2, 400_000)
+    line = rm.targets.Polynomial([-x, 1], noise=1)
+    runs = rm.robbins_monro(line, 0, max_iter=20, rng=0, threads=2).root
+    mean = rm.Mean()
+    mean.extend(np.tile(runs, 10))
+    return mean.value, rm.newton(rm.targets.Polynomial([-x, 0, 1]), 1, threads=2).root.sum()
+before = work()
+if (child := os.fork()) == 0:
+    os._exit(work() != before)
+print(os.waitpid(child, 0)[1])
+""")
+    assert finished.stdout.strip() == "0", finished.stderr
+
+
+@pytest.mark.parametrize("x0", [0.0, np.zeros(3)])
+def test_calls_and_steps_leave_no_memory_behind(x0):
+    def g(x, extra, rng):
+        return x - 1 if np.all(x < 5) else 1 / 0
+
+    def work():
+        rm.robbins_monro(g, x0, args=([],), max_iter=5000, rng=0)
+        for _ in range(500):
+            rm.robbins_monro(g, x0 + 9, args=([],), rng=0, throw=False, trace=True)
+
+    work()
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50_000
