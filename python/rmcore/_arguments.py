@@ -37,7 +37,10 @@ def real_array(value: object, name: str) -> FloatArray:
     kind = array.dtype.kind
     if kind not in "fbiu" and not (kind == "O" and all(map(_is_real_object, array.flat))):
         raise TypeError(f"{name} must be real numbers, not {reprlib.repr(value)}")
-    array = array.astype(np.float64, copy=False)
+    try:
+        array = array.astype(np.float64, copy=False)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(value, masked.MaskedArray):
         return np.where(masked.getmaskarray(value), np.nan, array)
@@ -48,7 +51,7 @@ def real_values(value: object, name: str) -> Column:
     """Return a float for one number, else a float64 array."""
     if type(value) is float:
         return value
-    if type(value) is int or type(value) is np.float64:
+    if (type(value) is int and abs(value) <= MAX_COUNT) or type(value) is np.float64:
         return float(value)
     array = real_array(value, name)
     return array if array.ndim else float(array)

@@ -147,8 +147,8 @@ def robbins_monro(
     _arguments.check_within(start, low, high)
     if is_builtin and args:
         raise TypeError("args must be empty for a builtin target")
-    if isinstance(g, Samples) and ftol is not None:
-        raise ValueError("ftol is for targets without noise; one sample near x would meet it")
+    if is_builtin and g._noisy and ftol is not None:
+        raise ValueError("ftol is for targets without noise; one lucky observation would meet it")
 
     takes_rng = g._noisy if isinstance(g, _Formula) else _arguments.takes_rng(g, 1 + len(args))
     generator = _arguments.generator(rng) if takes_rng or rng is not None else None
@@ -198,6 +198,7 @@ def robbins_monro(
         bar.finish()
     if throw:
         raise_on_failure(result, cause)
+    del cause  # its traceback leads back to this frame, which would keep the result alive
     return result
 
 

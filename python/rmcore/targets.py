@@ -100,6 +100,8 @@ class Samples:
     Steps run along axis 0 of `data`; further axes are separate problems.
     """
 
+    _noisy = True
+
     def __init__(self, data: ArrayLike) -> None:
         self.data = _arguments.real_array(data, "data")
         if self.data.ndim == 0 or len(self.data) == 0:

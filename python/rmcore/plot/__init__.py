@@ -1,4 +1,4 @@
-"""Plots through Matplotlib, which is imported on first use. Each takes `ax=` and returns the Axes."""
+"""Plots through Matplotlib, imported on first use. Each takes `ax=` and returns the Axes."""
 
 from rmcore.plot._loops import iterates, means
 

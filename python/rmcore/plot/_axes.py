@@ -32,15 +32,16 @@ def name(artist: "Artist", label: object) -> None:
 
 
 def legend(ax: "Axes") -> None:
-    """Draw a legend. Matplotlib's own would read `$` as maths and drop a label starting with `_`."""
-    handles: list[Any] = ax.get_legend_handles_labels()[0]
-    handles += [child for child in ax.get_children() if child in _literal and child not in handles]
+    """Draw a legend. Matplotlib's own would read `$` as maths and drop a label like `_a`."""
+    handles: list[Any] = [child for child in ax.get_children() if child in _literal]
+    named = len(handles)
+    handles += [other for other in ax.get_legend_handles_labels()[0] if other not in handles]
     if not handles:
         return
     drawn = ax.legend(handles, ["label"] * len(handles))
-    for text, handle in zip(drawn.get_texts(), handles, strict=True):
+    for i, (text, handle) in enumerate(zip(drawn.get_texts(), handles, strict=True)):
         text.set_text(handle.get_label())
-        if handle in _literal:
+        if i < named:
             text.set(parse_math=False, usetex=False)
 
 

@@ -37,7 +37,7 @@ class RobbinsMonroJudge {
         // Student's tail is below (1 + mean^2 / variance)^((1 - n) / 2). At e^-23, a billion
         // healthy runs raise no alarm.
         clear_ratio_(late_ > 1 ? std::sqrt(std::expm1(46 / (late_ - 1))) : 0),
-        clear_growth_(late_ > 1 ? 100 * std::exp(23 / early_) : 0) {}
+        clear_growth_(late_ > 1 ? 100 * std::exp(46 / early_) : 0) {}
 
   static RobbinsMonroResult<T> ended(Status status, T last, std::int64_t iterations,
                                      std::int64_t calls) {
