@@ -1,0 +1,153 @@
+"""Robbins-Monro through each kind of target, beside the loop that an expert would write."""
+
+import itertools
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+import rmcore as rm
+from harness import Row
+
+ROOT = 5 ** (1 / 3)
+SCHEDULE = rm.schedules.Harmonic(offset=4)
+CUBIC = rm.targets.Polynomial([-5, 0, 0, 1])
+NOISY = rm.targets.Polynomial([-5, 0, 0, 1], noise=1)
+THREADS = numba.get_num_threads()
+
+
+def cubic(x):
+    return x * x * x - 5
+
+
+jitted_cubic = numba.njit(cubic, inline="always")
+
+
+def numba_loop(g, *, noisy=True, bounded=False, averaged=False, traced=False):
+    """Compile a loop with only the features asked for. Runs are innermost, so they overlap."""
+
+    @numba.njit(nogil=True)
+    def loop(x, sizes, rng, path, seen):
+        total = np.zeros_like(x)
+        for k, size in enumerate(sizes):
+            for i in range(x.size):
+                y = g(x[i]) + rng.standard_normal() if noisy else g(x[i])
+                x[i] = min(5.0, max(0.0, x[i] - size * y)) if bounded else x[i] - size * y
+                if averaged and k >= sizes.size // 10:
+                    total[i] += x[i]
+                if traced:
+                    path[k, i], seen[k, i] = x[i], y
+        return total / (sizes.size - sizes.size // 10) if averaged else x
+
+    pool = ThreadPoolExecutor(THREADS)
+    generators = [np.random.Generator(np.random.SFC64(seed)) for seed in range(THREADS)]
+
+    def run(x0, steps, schedule=SCHEDULE, threads=THREADS):
+        sizes = schedule(np.arange(1, steps + 1))
+
+        def share(starts, rng):
+            path, seen = np.empty((2, steps if traced else 0, starts.size))
+            # Blocks that stay in the first-level cache.
+            blocks = [starts] if traced else np.array_split(starts, 1 + starts.size // 2048)
+            return np.concatenate([loop(block.copy(), sizes, rng, path, seen) for block in blocks])
+
+        if threads == 1 or x0.size * steps < 100_000:
+            return share(x0, generators[0])
+        return np.concatenate(list(pool.map(share, np.array_split(x0, threads), generators)))
+
+    return run
+
+
+def same_distribution(ours, theirs):
+    error = 5 * max(np.std(theirs), 0.003) / math.sqrt(np.size(ours))
+    same_spread = np.size(ours) < 100 or abs(np.std(ours) / np.std(theirs) - 1) < 0.25
+    return abs(np.mean(ours) - np.mean(theirs)) < 1.5 * error and same_spread
+
+
+def many(name, peer, runs, steps, target=NOISY, goal=None, **options):
+    x0 = np.ones(runs)
+    options = {"schedule": SCHEDULE, "max_iter": steps, "rng": 0} | options
+    return Row(
+        name,
+        lambda: rm.robbins_monro(target, x0, **options).root,
+        {"Numba": lambda: peer(x0, steps, options["schedule"], options.get("threads", THREADS))},
+        units=runs * steps,
+        unit="step",
+        goal=goal,
+        agree=same_distribution,
+    )
+
+
+def builtin_rows():
+    plain = numba_loop(jitted_cubic)
+    yield many("Many noisy runs, builtin cubic", plain, 100_000, 1000, goal=2)
+    yield many("Noisy runs, 37 of 300 steps", plain, 37, 300)
+    yield many("Noisy runs, a million of 700 steps", plain, 1_000_003, 700)
+    yield many("Noisy runs, a million of 20 steps", plain, 1_000_003, 20)
+    full = numba_loop(jitted_cubic, bounded=True, averaged=True)
+    yield many("Noisy runs, bounds and averaging", full, 20_011, 1000, bounds=(0, 5), average=True)
+    traced = numba_loop(jitted_cubic, traced=True)
+    yield many("Noisy runs, traced", traced, 2003, 1000, trace=True)
+    yield many("Noisy runs, custom schedule", plain, 20_011, 1000, schedule=lambda k: 1 / (k + 4))
+    tanh = numba_loop(numba.njit(lambda x: math.tanh(x - 1.5)))
+    yield many("Noisy runs, builtin tanh", tanh, 20_011, 1000, rm.targets.Tanh(1.5, noise=1))
+    quiet = numba_loop(jitted_cubic, noisy=False)
+    yield many("Runs without noise, builtin cubic", quiet, 20_011, 1000, CUBIC)
+    yield many("Many runs, Numba target", quiet, 5003, 1000, jitted_cubic, threads=1)
+
+
+@numba.njit
+def one_numba_run(steps, rng):
+    x = 1.0
+    for k in range(1, steps + 1):
+        y = jitted_cubic(x) if rng is None else jitted_cubic(x) + rng.standard_normal()
+        x -= y * (1 / (k + 4))
+    return x
+
+
+def python_loop(steps):
+    x = 1.0
+    for k in range(5, steps + 5):
+        x -= cubic(x) / k
+    return x
+
+
+def bare_calls(steps):
+    g = cubic
+    for x in itertools.repeat(ROOT, steps):
+        g(x)
+    return ROOT
+
+
+def numpy_loop(x0, steps):
+    x = x0.copy()
+    for k in range(5, steps + 5):
+        x -= cubic(x) * (1 / k)
+    return x
+
+
+def one(name, g, x0, steps, peers, **row):
+    def ours():
+        return rm.robbins_monro(g, x0, schedule=SCHEDULE, max_iter=steps, rng=None).root
+
+    return Row(name, ours, peers, units=steps * np.size(x0), unit="step", **row)
+
+
+def rows():
+    yield from builtin_rows()
+    n, rng = 200_000, np.random.Generator(np.random.SFC64(0))
+    bare = {"the bare call": lambda: bare_calls(n)}
+    yield one("One run, Python target", cubic, 1.0, n, bare, goal=1 / 1.25)
+    for steps in (30, 1000):
+        loop = {"Python loop": lambda steps=steps: python_loop(steps)}
+        yield one(f"One run of {steps:,} steps, Python target", cubic, 1.0, steps, loop)
+    noisy = {"Numba": lambda: one_numba_run(n, rng)}
+    yield one("One noisy run, builtin cubic", NOISY, 1.0, n, noisy, rtol=5e-3)
+    yield one(
+        "One run, Numba target", jitted_cubic, 1.0, n, {"Numba": lambda: one_numba_run(n, None)}
+    )
+    for size, steps in ((7, 1000), (10_007, 300), (1_000_003, 30)):
+        x0 = np.ones(size)
+        loop = {"NumPy loop": lambda x0=x0, steps=steps: numpy_loop(x0, steps)}
+        yield one(f"Array of {size:,}, NumPy target", cubic, x0, steps, loop)
