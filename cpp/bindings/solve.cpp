@@ -29,6 +29,18 @@ void refuse_if(const char* fault) {
   if (fault != nullptr) throw py::value_error(fault);
 }
 
+/// NaN, which the core refuses, for whatever is not a float, an int or a NumPy boolean.
+double plain_number(py::handle value) {
+  if (PyFloat_Check(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
+  if (PyLong_Check(value.ptr())) {
+    int overflow = 0;
+    const long long whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    return overflow == 0 ? static_cast<double>(whole) : detail::unknown;
+  }
+  py::detail::make_caster<bool> boolean;
+  return boolean.load(value, false) ? static_cast<bool>(boolean) : detail::unknown;
+}
+
 /// No Python code runs under the lock, so neither a callback nor the GIL can deadlock on it.
 template <class Core>
 class EngineOf final : public Engine {
@@ -100,9 +112,16 @@ class EngineOf final : public Engine {
     return ask(std::min<std::size_t>(rows, INT32_MAX) * dimension(), stacked(rows, shape()));
   }
 
-  bool tell_one(double x, double y) {
+  /// Takes one observation of one unknown, if both are plain numbers and the core accepts them.
+  py::object try_tell(py::handle x, py::handle y) {
+    const double point = plain_number(x);
+    const double value = plain_number(y);
     const std::scoped_lock lock(mutex_);
-    return static_cast<bool>(solver_.tell(std::span(&x, 1), std::span(&y, 1)));
+    return py::bool_(shape().empty() && solver_.tell(std::span(&point, 1), std::span(&value, 1)));
+  }
+
+  [[nodiscard]] py::object done() const {
+    return py::bool_(read([](const Core& core) { return core.done(); }));
   }
 
   /// Returns the first row at fault, or None if all were taken.
@@ -160,6 +179,27 @@ py::custom_type_setup no_constructor() {
       [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
 }
 
+/// Adds a method that is called once for each evaluation, at a third of the cost of `def`.
+template <auto method, class Self, std::size_t... i>
+void def_quick(py::handle type, const char* name, std::index_sequence<i...> /*arguments*/) {
+  constexpr auto call = +[](PyObject* self, [[maybe_unused]] PyObject* const* arguments,
+                            Py_ssize_t count) -> PyObject* {
+    try {
+      if (count != sizeof...(i)) throw py::type_error("wrong number of arguments");
+      auto* const instance = reinterpret_cast<py::detail::instance*>(self);
+      Self* const engine = instance->get_value_and_holder().value_ptr<Self>();
+      return (engine->*method)(arguments[i]...).release().ptr();
+    } catch (...) {
+      py::detail::try_translate_exceptions();
+      return nullptr;
+    }
+  };
+  static PyMethodDef definition{
+      name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)), METH_FASTCALL, ""};
+  type.attr(name) = py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &definition));
+}
+
 template <class Core>
 auto bind_engine(py::module_& module, const char* name) {
   using Self = EngineOf<Core>;
@@ -167,7 +207,9 @@ auto bind_engine(py::module_& module, const char* name) {
   const auto def_reader = [&type](const char* method, auto reader) {
     type.def(method, [reader](const Self& self) { return self.read(reader); });
   };
-  def_reader("done", [](const Core& core) { return core.done(); });
+  def_quick<&Self::done, Self>(type, "done", std::make_index_sequence<0>());
+  def_quick<&Self::ask_one, Self>(type, "ask_one", std::make_index_sequence<0>());
+  def_quick<&Self::try_tell, Self>(type, "try_tell", std::make_index_sequence<2>());
   def_reader("evaluations", [](const Core& core) { return core.evaluations(); });
   def_reader("budget", [](const Core& core) { return core.goal().budget(); });
   def_reader("tracing", [](const Core& core) { return core.tracing(); });
@@ -178,9 +220,7 @@ auto bind_engine(py::module_& module, const char* name) {
   return type.def_static("create", &Self::create)
       .def_static("load", &Self::load)
       .def("save", &Self::save)
-      .def("ask_one", &Self::ask_one)
       .def("ask_many", &Self::ask_many)
-      .def("tell_one", &Self::tell_one)
       .def("tell_many", &Self::tell_many)
       .def("set_goal", &Self::set_goal)
       .def("set_position", &Self::set_position)

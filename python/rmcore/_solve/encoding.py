@@ -34,7 +34,7 @@ def encode(state: State) -> str:
             "seeded": noise.seeded,
             "key": f"{noise.streams.key:032x}",
             "attempt": noise.streams.attempt,
-            "spawned": noise.spawned,
+            "spawned": noise.serial_seeds.n_children_spawned,
             "position": position,
         },
         "solver": {name: _pack(value) for name, value in fields.items()},
@@ -82,11 +82,12 @@ def _restore(run: Any, noise: Any, solver: Any) -> State:
     x, y = (_unpack(run[k]).reshape(-1, *problem.shape) for k in ("batch_x", "batch_y"))
     if x.shape != y.shape:
         raise ValueError("batch_x and batch_y differ in length")
-    streams = Streams(int(noise["key"], 16), noise["attempt"])
+    streams = Noise(Streams(int(noise["key"], 16), noise["attempt"]), noise["seeded"])
+    streams.serial_seeds.n_children_spawned = noise["spawned"]
     return State(
         problem,
         engine,
-        Noise(streams, noise["seeded"], noise["spawned"]),
+        streams,
         Batch(engine.evaluations(), x, y) if len(x) else None,
         run["failed_at"],
         known_digest=run["args"],

@@ -1,12 +1,15 @@
 """The random streams of one solve, which all descend from one key."""
 
 import os
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rmcore import _arguments
+
+if TYPE_CHECKING:
+    from rmcore._solve.seeds import Seeds
 
 _SERIAL, _WORKER, _BUILTIN = range(3)
 
@@ -17,18 +20,19 @@ class Streams(NamedTuple):
     key: int
     attempt: int = 0
 
-    def serial(self, spawned: int) -> "np.random.Generator":
-        return self._generator((self.attempt, _SERIAL), spawned)
+    def serial(self) -> "Seeds":
+        return self._seeds(_SERIAL)
 
     def for_evaluation(self, index: int) -> "np.random.Generator":
-        return self._generator((self.attempt, _WORKER, *divmod(index, 2**32)), 0)
+        return self._seeds(_WORKER, index).generator()
 
     def builtin_key(self) -> int:
-        return int(self._generator((self.attempt, _BUILTIN), 0).bit_generator.random_raw())
+        return int(self._seeds(_BUILTIN).generate_state(1, np.uint64)[0])
 
-    def _generator(self, path: tuple[int, ...], spawned: int) -> "np.random.Generator":
-        seeds = np.random.SeedSequence(self.key, spawn_key=path, n_children_spawned=spawned)
-        return np.random.Generator(np.random.SFC64(seeds))  # the bindings know its layout
+    def _seeds(self, *path: int) -> "Seeds":
+        from rmcore._solve.seeds import Seeds  # numpy.random is slow to import
+
+        return Seeds(self.key, (self.attempt, *path))
 
 
 def draw_key(rng: object) -> int:
@@ -39,31 +43,22 @@ def draw_key(rng: object) -> int:
     return int(high << 64 | low)
 
 
-@dataclass
 class Noise:
     """The streams in use. The position within the serial one is kept by the engine."""
 
-    streams: Streams
-    seeded: bool
-    spawned_before: int = 0
-    _generator: "np.random.Generator | None" = field(default=None, init=False)
+    def __init__(self, streams: Streams, seeded: bool) -> None:
+        self.streams, self.seeded = streams, seeded
 
     @property
     def seed(self) -> int | None:
         """What tells this problem's noise from another's."""
         return self.streams.key if self.seeded else None
 
-    @property
-    def generator(self) -> "np.random.Generator":
-        if self._generator is None:
-            self._generator = self.streams.serial(self.spawned_before)
-        return self._generator
+    @cached_property
+    def serial_seeds(self) -> "Seeds":
+        """They count the children that the target takes with `rng.spawn`."""
+        return self.streams.serial()
 
-    @property
-    def spawned(self) -> int:
-        """How many children the target has taken with `rng.spawn`; none may be given twice."""
-        if self._generator is None:
-            return self.spawned_before
-        seeds = self._generator.bit_generator.seed_seq
-        assert isinstance(seeds, np.random.SeedSequence)
-        return seeds.n_children_spawned
+    @cached_property
+    def generator(self) -> "np.random.Generator":
+        return self.serial_seeds.generator()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rmcore import _arguments
-from rmcore._callbacks import REAL_SCALAR_TYPES, show
+from rmcore._callbacks import show
 from rmcore._compiled import is_pointer
 from rmcore._progress import Progress
 from rmcore._result import Status, raise_on_failure
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 FilePath: TypeAlias = "str | os.PathLike[str]"
 
 MOST_ASKED = 2**27  # numbers in one call of `ask`: a gibibyte
-_NUMBERS = REAL_SCALAR_TYPES | {float, bool}
 
 
 class Solver:
@@ -91,8 +90,7 @@ class Solver:
         state = self._state
         if state.batch is not None:
             state.renew_noise()
-        plain = type(x) in _NUMBERS and type(y) in _NUMBERS and not state.problem.vector
-        if not (plain and state.engine.tell_one(x, y)):  # type: ignore[arg-type]
+        if not state.engine.try_tell(x, y):
             _tell_arrays(state, x, y)
 
     def result(self, *, throw: bool = False) -> SolveResult:

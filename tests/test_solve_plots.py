@@ -1,0 +1,77 @@
+"""plot.response and plot.paths."""
+
+import io
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from solve_simulators import line
+
+import rmcore as rm
+from rmcore.plot import paths, response
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def labelled(ax, start):
+    (artist,) = [child for child in ax.get_children() if str(child.get_label()).startswith(start)]
+    return artist
+
+
+def test_response_bins_a_large_trace_and_frames_the_root():
+    result = rm.solve(line, -1e6, target=2, max_evals=1e6, vectorized=True, rng=0, trace=True)
+    ax = plt.subplots()[1]
+    assert response(pickle.loads(pickle.dumps(result)), ax=ax) is ax
+    assert sum(len(drawn.get_xdata()) for drawn in ax.lines) < 500
+    left, right = ax.get_xlim()
+    assert -20 < left < result.interval[0] < result.interval[1] < right < 30
+    x, y = labelled(ax, "means").get_data()
+    assert np.median(np.abs(y - (x - 3))) < 0.1
+    assert np.interp(result.root, *labelled(ax, "fit").get_data()) == pytest.approx(2, abs=0.01)
+    assert list(labelled(ax, "target").get_ydata()) == [2, 2]
+    band = labelled(ax, "95% interval")
+    corners = band.get_patch_transform().transform(band.get_path().vertices)[:, 0]
+    assert (corners.min(), corners.max()) == pytest.approx(result.interval)
+
+
+def test_response_shows_few_observations_as_they_are():
+    result = rm.solve(line, 2.0, max_evals=200, rng=0, trace=True, throw=False)
+    shown = labelled(response(result), "observations").get_ydata()
+    assert len(shown) > 100
+    assert np.isin(shown, result.trace.y).all()
+
+
+def test_paths_end_at_the_root_under_labels_as_typed():
+    result = rm.solve(line, [1.0, 2.0], target=[0, 4], rng=0, trace=True)
+    ax = paths(result, ["_rate", "$ cost in $"])
+    ax.figure.savefig(io.BytesIO())
+    assert [drawn.get_ydata()[-1] for drawn in ax.lines] == list(result.root)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_rate", "$ cost in $"]
+    with pytest.raises(ValueError, match="each of the 2 unknowns"):
+        paths(result, "ab")
+    with pytest.raises(ValueError, match="paths"):
+        response(result)
+
+
+@pytest.mark.parametrize("plot", [response, paths])
+@pytest.mark.parametrize(
+    ("g", "budget"),
+    [(lambda x: x**3 - 5, 1000), (lambda x: np.inf, 100), (lambda x, rng: rng.random(), 3000), (line, 1)],
+)
+def test_exact_and_failed_runs_can_be_drawn(plot, g, budget):
+    ax = plot(rm.solve(g, 1.0, max_evals=budget, rng=0, trace=True, throw=False))
+    ax.figure.canvas.draw()
+    assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+
+
+@pytest.mark.parametrize("plot", [response, paths])
+def test_a_result_without_a_trace_is_refused(plot):
+    with pytest.raises(ValueError, match="trace=True"):
+        plot(rm.solve(line, 1.0, rng=0))
+    with pytest.raises(TypeError, match="solve"):
+        plot(rm.newton(lambda x: x - 1, 0.0))
