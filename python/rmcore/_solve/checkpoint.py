@@ -11,7 +11,7 @@ from typing import Any
 from rmcore._solve.encoding import decode, encode
 from rmcore._solve.state import State
 
-SHORTEST_WAIT = 0.75  # seconds between saves
+SHORTEST_WAIT = 0.2  # seconds between saves
 WAIT_FOR_EACH_SECOND_SAVING = 60  # keeps saving under 2% of the time
 
 
@@ -62,7 +62,7 @@ class Checkpoint:
 
     def __init__(self, path: Any) -> None:
         self._path = locate(path, "checkpoint")
-        self._next_save = 0.0
+        self._next_save = self._last_spent = 0.0
         self._saved_calls = -1
 
     def resume(self, state: State, args: tuple[Any, ...]) -> State:
@@ -104,7 +104,8 @@ class Checkpoint:
         start = time.monotonic()
         write(self._path, state)
         spent = time.monotonic() - start
-        self._next_save = start + max(SHORTEST_WAIT, WAIT_FOR_EACH_SECOND_SAVING * spent)
+        usual, self._last_spent = min(spent, self._last_spent), spent  # one stall is no trend
+        self._next_save = start + max(SHORTEST_WAIT, WAIT_FOR_EACH_SECOND_SAVING * usual)
         self._saved_calls = state.function_calls
 
     def _remove_drafts(self) -> None:

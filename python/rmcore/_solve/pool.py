@@ -25,7 +25,7 @@ SHARES = 64  # a batch is cut into about this many chunks, where they are worth 
 SHORTEST_CHUNK, USUAL_CHUNK = 0.005, 0.1  # seconds
 FEWEST_ROWS = 8  # in a vectorized call
 MOST_PENDING = 4096
-PAUSE_EVERY = 0.25  # seconds
+PAUSE_EVERY = 0.5  # seconds
 GRACE = 0.5  # seconds for which a failed run waits for the tasks already running
 
 
@@ -97,7 +97,7 @@ class Pool:
                 self._pause()
                 self._next_pause = time.monotonic() + PAUSE_EVERY
             try:
-                future = self._returned.get(timeout=PAUSE_EVERY)
+                future = self._returned.get(timeout=PAUSE_EVERY / 4)
             except queue.Empty:
                 continue
             if nan := self._receive(batch, future):
