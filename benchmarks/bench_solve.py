@@ -9,9 +9,9 @@ from collections import deque
 
 import numba
 import numpy as np
-from harness import Row
 
 import rmcore as rm
+from harness import Row
 
 ROOT = 3.0
 

@@ -30,7 +30,9 @@ def sleepy(x, seconds, rng):
 
 def seconds_to_solve(executor, evaluations):
     start = time.perf_counter()
-    rm.solve(sleepy, 1.0, args=(SLEEP,), max_evals=evaluations, executor=executor, rng=0, progress=False)
+    rm.solve(
+        sleepy, 1.0, args=(SLEEP,), max_evals=evaluations, executor=executor, rng=0, progress=False
+    )
     return time.perf_counter() - start
 
 
@@ -44,7 +46,9 @@ def workers():
                 list(executor.map(time.sleep, [0.1] * count))  # starts the workers
                 seconds = seconds_to_solve(executor, evaluations)
             gain = each * evaluations / seconds
-            print(f"{kind.__name__}({count}), {evaluations:,} evaluations: {seconds:.2f} s, {gain:.1f}x")
+            print(
+                f"{kind.__name__}({count}), {evaluations:,} evaluations: {seconds:.2f} s, {gain:.1f}x"
+            )
 
 
 def checkpoints():
@@ -61,7 +65,10 @@ def checkpoints():
         ("a trace of 1e6", line, 1.0, {"max_evals": 10**6, "trace": True}),
     ]:
         saves.clear()
-        with tempfile.TemporaryDirectory(dir=".") as folder, mock.patch.object(checkpoint, "write", timed_write):
+        with (
+            tempfile.TemporaryDirectory(dir=".") as folder,
+            mock.patch.object(checkpoint, "write", timed_write),
+        ):
             path, start = Path(folder, "run.json"), time.perf_counter()
             rm.solve(g, x0, checkpoint=path, rng=0, progress=False, **options)
             seconds, size = time.perf_counter() - start, path.stat().st_size
@@ -77,7 +84,9 @@ def memory():
     solver = rm.Solver(1.0, rng=0)
     for evaluations in (10**5, 10**6, 10**7):
         before, start = solver.result().function_calls, time.perf_counter()
-        solver.run(lambda x, rng: x - 3 + rng.standard_normal(), max_evals=evaluations, progress=False)
+        solver.run(
+            lambda x, rng: x - 3 + rng.standard_normal(), max_evals=evaluations, progress=False
+        )
         each = 1e9 * (time.perf_counter() - start) / (evaluations - before)
         peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"Up to {evaluations:,} evaluations: {each:.0f} ns each, peak memory {peak:.1f} MB")

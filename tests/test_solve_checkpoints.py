@@ -84,6 +84,20 @@ def test_a_run_without_a_seed_goes_on_with_new_noise(path):
     assert len(set(draws)) == 1200
 
 
+def test_the_saved_position_is_the_state_that_numpy_reports(path):
+    states = []
+
+    def g(x, rng):
+        y = x - rng.random(dtype=np.float32)  # leaves half of a word for the next draw
+        states.append(rng.bit_generator.state)
+        return y
+
+    rm.solve(g, 1.0, max_evals=7, checkpoint=path, throw=False)
+    last = states[-1]
+    expected = [last["state"]["state"].tolist(), True, last["uinteger"]]
+    assert json.loads(path.read_text())["noise"]["position"] == expected
+
+
 def test_a_solver_that_is_ahead_of_its_file_keeps_what_it_has(path):
     rm.solve(line, 1.0, max_evals=300, rng=0, checkpoint=path)
     solver = rm.Solver.load(path)

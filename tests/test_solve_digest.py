@@ -51,9 +51,10 @@ def test_different_args_differ():
     values = [
         None, "None", b"None", 1, "1", 1 + 1e-15, 10**30, 10**30 + 1, 1j, Fraction(1, 3),
         [2**60, 1], [2**60 + 1, 1], np.array([2**61]), np.array([2**61 + 1]),
-        GRID, GRID.T, GRID.ravel(), large, np.append(large[1:], 1), np.array(["a"]), np.array(["b"]),
+        GRID, GRID.T, GRID.ravel(), large, np.append(large[1:], 1),
+        np.array(["a"]), np.array(["b"]), np.array([5], "m8[s]"), np.array([5], "m8[h]"),
         np.ma.array([1, 2], mask=[0, 1]), np.ma.array([2, 1], mask=[1, 0]),
-        np.datetime64("2020"), np.datetime64("2021"), np.array([5], "m8[s]"), np.array([5], "m8[h]"),
+        np.datetime64("2020"), np.datetime64("2021"),
         {"a": 1}, {"a": 2}, {"a"}, Model(1), Model(2), cycle(1), cycle(2), Path("a"), Path("b"),
         np.sin, np.cos, partial(max, 1), partial(max, 2), range(3), range(4),
         pd.DataFrame({"a": [1]}), pd.DataFrame({"a": [2]}), pd.DataFrame({"b": [1]}),

@@ -6,10 +6,10 @@ import pickle
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from solve_simulators import line
 
 import rmcore as rm
 from rmcore.plot import paths, response
+from solve_simulators import line
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,12 @@ def test_paths_end_at_the_root_under_labels_as_typed():
 @pytest.mark.parametrize("plot", [response, paths])
 @pytest.mark.parametrize(
     ("g", "budget"),
-    [(lambda x: x**3 - 5, 1000), (lambda x: np.inf, 100), (lambda x, rng: rng.random(), 3000), (line, 1)],
+    [
+        (lambda x: x**3 - 5, 1000),
+        (lambda x: np.inf, 100),
+        (lambda x, rng: rng.random(), 3000),
+        (line, 1),
+    ],
 )
 def test_exact_and_failed_runs_can_be_drawn(plot, g, budget):
     ax = plot(rm.solve(g, 1.0, max_evals=budget, rng=0, trace=True, throw=False))

@@ -23,7 +23,9 @@ class Seeds(ISpawnableSeedSequence):
 
     def spawn(self, n_children: int) -> list[Self]:
         first = self.n_children_spawned
-        children = [type(self)(self.entropy, (*self.spawn_key, first + i)) for i in range(n_children)]
+        children = [
+            type(self)(self.entropy, (*self.spawn_key, first + i)) for i in range(n_children)
+        ]
         self.n_children_spawned += len(children)
         return children
 

@@ -85,7 +85,7 @@ def _run_compiled(
     if x is None:
         return None
     if not raised:
-        return NotANumber(x, None)
+        return NotANumber(x, compiled.cause)
     point, before = state.problem.as_given(x), state.engine.evaluations()
     _, cause, _ = core.observe(g, args, rng, point, state.problem.integer, len(x), before)
     if cause is None:

@@ -102,7 +102,9 @@ def paths(
 
 def _trace_of(result: object) -> Trace:
     if not isinstance(result, SolveResult):
-        raise TypeError(f"result must come from solve or a Solver, not be a {type(result).__name__}")
+        raise TypeError(
+            f"result must come from solve or a Solver, not be a {type(result).__name__}"
+        )
     if result.trace is None or len(result.trace.x) == 0:
         raise ValueError("this result has no observations to plot; solve it with trace=True")
     return result.trace
@@ -142,4 +144,6 @@ def _frame(ax: "Axes", evaluations: FloatArray, *series: FloatArray) -> None:
     scale = ax.yaxis.get_transform()
     shown = scale.transform(values[np.isfinite(values)])
     if margin := np.ptp(shown) / 4:
-        ax.set_ylim(*scale.inverted().transform(np.array([shown.min() - margin, shown.max() + margin])))
+        ax.set_ylim(
+            *scale.inverted().transform(np.array([shown.min() - margin, shown.max() + margin]))
+        )
