@@ -47,7 +47,8 @@ def workers():
                 seconds = seconds_to_solve(executor, evaluations)
             gain = each * evaluations / seconds
             print(
-                f"{kind.__name__}({count}), {evaluations:,} evaluations: {seconds:.2f} s, {gain:.1f}x"
+                f"{kind.__name__}({count}), {evaluations:,} evaluations: "
+                f"{seconds:.2f} s, {gain:.1f}x"
             )
 
 
@@ -75,7 +76,8 @@ def checkpoints():
         starts, lengths = np.transpose(saves)
         print(
             f"Checkpoint, {name}: {len(saves)} saves in {seconds:.1f} s took "
-            f"{lengths.sum() / seconds:.2%}, at most {np.diff(starts).max():.2f} s apart; {size / 1e3:,.0f} kB"
+            f"{lengths.sum() / seconds:.2%}, at most {np.diff(starts).max():.2f} s apart; "
+            f"{size / 1e3:,.0f} kB"
         )
 
 
