@@ -51,7 +51,9 @@ class ColumnScan {
     }
     if (block.size < n) {  // a row that was left out repeats the mean before it
       const std::uint16_t* kept = reader.kept_so_far();
-      unrolled(n, [=](std::size_t i) { means[i] = kept_means[kept[i]]; });
+      move_each(
+          n, [=](std::size_t i) { return kept_means[kept[i]]; },
+          [=](std::size_t i, double mean) { means[i] = mean; });
     }
     return true;
   }

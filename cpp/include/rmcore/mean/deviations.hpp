@@ -21,9 +21,21 @@ struct Deviations {
   Sums<L> sums;
 };
 
+template <class M, class L>
+RMCORE_INLINE Deviations<L> select(M mask, const Deviations<L>& if_set,
+                                   const Deviations<L>& otherwise) {
+  return {lanes::select(mask, if_set.centre, otherwise.centre),
+          lanes::select(mask, if_set.scale, otherwise.scale),
+          {select(mask, if_set.sums.values, otherwise.sums.values),
+           select(mask, if_set.sums.squares, otherwise.sums.squares)}};
+}
+
 /// Whether sums with this total weight give the mean and the variance to full precision.
 template <class L>
-RMCORE_INLINE lanes::Mask<L> is_sound(L centre, L sum, L squares, double weight) {
+RMCORE_INLINE lanes::Mask<L> is_sound(const Deviations<L>& of, double weight) {
+  const L centre = of.centre;
+  const L sum = of.sums.values.high;
+  const L squares = of.sums.squares.high;
   const L at_centre = centre * centre * weight;
   const L size = squares + at_centre;
   // The variance is a difference of the two sides here, and must not cancel by over three bits.
@@ -36,10 +48,10 @@ RMCORE_INLINE lanes::Mask<L> is_sound(L centre, L sum, L squares, double weight)
 
 /// A centre that makes these sums sound with room to spare: zero, unless the data are offset.
 template <class L>
-RMCORE_INLINE L best_centre(L centre, L sum, L squares, double weight) {
-  const L offset = sum / weight;
-  const L mean = centre + offset;
-  const L sd = lanes::sqrt(lanes::max(squares / weight - offset * offset, L{}));
+RMCORE_INLINE L best_centre(const Deviations<L>& of, double weight) {
+  const L offset = of.sums.values.high / weight;
+  const L mean = of.centre + offset;
+  const L sd = lanes::sqrt(lanes::max(of.sums.squares.high / weight - offset * offset, L{}));
   // With few digits in the centre, whole numbers give exact sums.
   const L coarse = sd * 0x1p48;
   const L rounded = (mean + coarse) - coarse;
@@ -47,22 +59,18 @@ RMCORE_INLINE L best_centre(L centre, L sum, L squares, double weight) {
   return lanes::select(lanes::abs(mean) <= 2 * sd, L{}, near);
 }
 
-inline bool is_sound(const Deviations<double>& of, double weight) {
-  return is_sound(of.centre, of.sums.values.high, of.sums.squares.high, weight);
-}
-
 /// Whether every sample so far was zero. That is never sound, since underflow looks the same.
 inline bool is_zero(const Deviations<double>& of) {
   return of.centre == 0 && of.sums.values.high == 0 && of.sums.squares.high == 0;
 }
 
-inline void move_centre(Deviations<double>& of, Wide<double> weight, double centre) {
-  if (centre == of.centre) return;
-  const Wide<double> move = exact_sum(centre, -of.centre);
-  const Wide<double> sum = of.sums.values - weight * move;
-  const Wide<double> squares = of.sums.squares - move * (of.sums.values + sum);
-  of.centre = centre;
-  of.sums = {sum, squares.high > 0 ? squares : Wide<double>{}};
+/// The same samples, about another centre.
+template <class L>
+RMCORE_INLINE Deviations<L> recentred(const Deviations<L>& of, Wide<double> weight, L centre) {
+  const Wide<L> move = exact_sum(centre, -of.centre);
+  const Wide<L> sum = of.sums.values - splat<L>(weight) * move;
+  const Wide<L> squares = of.sums.squares - move * (of.sums.values + sum);
+  return {centre, of.scale, {sum, select(squares.high < 0, Wide<L>{}, squares)}};
 }
 
 inline void move_scale(Deviations<double>& of, double scale) {
@@ -106,13 +114,13 @@ inline void absorb(Deviations<double>& into, Wide<double> weight, Deviations<dou
   move_scale(into, scale);
   move_scale(other, scale);
 
-  move_centre(other, other_weight, into.centre);
+  if (other.centre != into.centre) other = recentred(other, other_weight, into.centre);
   auto& [values, squares] = into.sums;
   values += other.sums.values;
   squares += other.sums.squares;
   weight += other_weight;
   if (is_sound(into, weight.high)) return;
-  move_centre(into, weight, best_centre(into.centre, values.high, squares.high, weight.high));
+  into = recentred(into, weight, best_centre(into, weight.high));
 }
 
 }  // namespace rmcore::means

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <utility>
 
 #include "rmcore/mean/kernels.hpp"
 #include "rmcore/mean/table.hpp"
@@ -70,23 +71,21 @@ class Reader {
     const double* x = block.x;
     const double* w = block.w;
     const NanPolicy policy = job_->nan_policy;
-    const bool omits = policy == NanPolicy::omit;
+    const bool drops_nan = policy == NanPolicy::omit && kernels().has_nan(x, n);
     const bool drops_weightless =
         w != nullptr && !keep_weightless && !kernels().are_positive_and_finite(w, n);
-    const double* mask = job_->mask ? job_->mask.down(row, column, n, spare_samples) : nullptr;
-    const bool drops_nan = omits && kernels().has_nan(x, n);
-    const auto is_present = [=](std::size_t i) {
-      const bool is_masked = mask != nullptr && mask[i] != 0;
-      const bool is_omitted = drops_nan && is_nan(x[i]);
-      return !(is_masked || is_omitted);
-    };
-    if (w != nullptr && (mask != nullptr || drops_nan || drops_weightless)) {
-      compact_weighted(
-          block, [=](std::size_t i) { return is_present(i) && !(drops_weightless && w[i] == 0); });
-    } else if (mask != nullptr) {
-      compact(block, is_present);
+    if (job_->mask || drops_weightless) {
+      double* gaps = spare_samples;  // nonzero for a row to leave out
+      if (job_->mask) {
+        std::memmove(gaps, job_->mask.down(row, column, n, gaps), n * sizeof(double));
+      } else {
+        std::fill_n(gaps, n, 0.0);
+      }
+      for (std::size_t i = 0; drops_nan && i < n; ++i) gaps[i] += std::isnan(x[i]) ? 1 : 0;
+      for (std::size_t i = 0; drops_weightless && i < n; ++i) gaps[i] += w[i] == 0 ? 1 : 0;
+      compact(block, [gaps](std::size_t i) { return lanes::to_bits(gaps[i]) == 0; });
     } else if (drops_nan) {
-      compact(block, [=](std::size_t i) { return !is_nan(x[i]); });
+      compact(block, [x](std::size_t i) { return !is_nan(x[i]); });
     }
     if (policy == NanPolicy::refuse && kernels().has_nan(block.x, block.size)) fail(Fault::nan);
     return block;
@@ -112,30 +111,30 @@ class Reader {
 
   /// Free of branches, since gaps in real data come at random.
   template <class Keep>
-  void compact(Block& block, const Keep& keep) {
+  void compact(Block& block, Keep keep) {
     const double* x = block.x;
     std::size_t kept = 0;
-    unrolled(block.size, [&](std::size_t i) {
-      const std::size_t is_kept = keep(i);
-      std::memmove(x_ + kept, x + i, sizeof(double));
-      kept += is_kept;
-      kept_so_far_[i] = static_cast<std::uint16_t>(kept);
-    });
-    block = {x_, block.w, kept};
+    move_each(
+        block.size, [=](std::size_t i) { return std::pair{x[i], keep(i)}; },
+        [&](std::size_t i, std::pair<double, bool> row) {
+          x_[kept] = row.first;
+          kept += static_cast<std::size_t>(row.second);
+          kept_so_far_[i] = static_cast<std::uint16_t>(kept);
+        });
+    if (block.w != nullptr) compact_weights(block.w, block.size);
+    block = {x_, block.w == nullptr ? nullptr : w_, kept};
   }
 
   /// A sample that is left out may have a missing weight, but not a negative one.
-  template <class Keep>
-  void compact_weighted(Block& block, const Keep& keep) {
-    const auto [x, w, n] = block;
-    compact(block, keep);
-    bool is_valid = true;
+  void compact_weights(const double* w, std::size_t n) {
+    bool has_negative = false;
     for (std::size_t i = 0, kept = 0; i < n; kept = kept_so_far_[i++]) {
-      is_valid &= is_valid_weight(w[i]) || (kept == kept_so_far_[i] && !(w[i] < 0));
+      has_negative |= w[i] < 0;
       w_[kept] = w[i];
     }
-    if (!is_valid) fail(Fault::weight);
-    block.w = w_;
+    if (has_negative || !std::all_of(w_, w_ + kept_so_far_[n - 1], is_valid_weight)) {
+      fail(Fault::weight);
+    }
   }
 
   const Job* job_;

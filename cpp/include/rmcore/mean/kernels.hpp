@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "rmcore/mean/statistics.hpp"
 
@@ -11,13 +12,18 @@ namespace rmcore::means {
 /// The most numbers in a block. A few blocks fit in the first-level cache.
 inline constexpr std::size_t block_size = 2048;
 
-/// Calls `body(i)` for each i below n. A loop that only moves numbers about, and cannot use SIMD,
-/// runs nearly twice as fast unrolled.
-template <class Body>
-RMCORE_INLINE void unrolled(std::size_t n, const Body& body) {
+/// Calls `write(i, read(i))` for each i below n. A loop that only moves numbers about, and cannot
+/// use SIMD, runs far faster if it reads a few ahead: loads then never wait for a store's address.
+template <class Read, class Write>
+RMCORE_INLINE void move_each(std::size_t n, Read read, Write write) {
+  const auto move_group = [&]<std::size_t... k>(std::size_t i, std::index_sequence<k...>) {
+    const decltype(read(i)) held[] = {read(i + k)...};
+    (write(i + k, held[k]), ...);
+  };
+  constexpr std::size_t group = 8;
   std::size_t i = 0;
-  for (; i < n - n % 4; i += 4) body(i), body(i + 1), body(i + 2), body(i + 3);
-  for (; i < n; ++i) body(i);
+  for (; i < n - n % group; i += group) move_group(i, std::make_index_sequence<group>{});
+  for (; i < n; ++i) write(i, read(i));
 }
 
 struct WeightSummary {
@@ -33,8 +39,8 @@ struct RowGroup {
   const double* rows[capacity];
   double weights[capacity];  // scaled, and above zero
   std::size_t size;
-  double total_weight;  // with these rows
-  bool is_first;
+  Wide<double> weight_before;
+  double weight_after;
 };
 
 /// The deviations of adjacent series, stored field by field.

@@ -28,7 +28,8 @@ class Moments {
   }
 
   RMCORE_INLINE void add(double x) {
-    if (!weights.all_ones()) return add(x, 1);
+    if (!weights.all_ones()) [[unlikely]]
+      return add(x, 1);
     const double before = weights.total.high;
     weights.add_ones(1);
     if (!try_add(x, 1)) add_carefully(x, 1, {before});
@@ -94,13 +95,19 @@ class Moments {
   RMCORE_INLINE bool try_add(double x, double weight) {
     const double deviation = x * deviations.scale - deviations.centre;
     const double weighted = weight * deviation;
-    Sums<double> sums = deviations.sums;
-    sums.values += weighted;
-    sums.squares += weighted * deviation;
-    if (!is_sound(deviations.centre, sums.values.high, sums.squares.high, weights.total.high)) {
+    Wide<double> values = deviations.sums.values;
+    Wide<double> squares = deviations.sums.squares;
+    accumulate(values, weighted);
+    accumulate(squares, weighted * deviation);
+    if (!is_sound<double>({deviations.centre, 1, {values, squares}}, weights.total.high))
+        [[unlikely]] {
       return x == 0 && is_zero(deviations);
     }
-    deviations.sums = sums;
+    if (weights.count % 256 == 0) [[unlikely]] {  // doing so every time would halve the speed
+      values = exact_sum(values.high, values.low);
+      squares = exact_sum(squares.high, squares.low);
+    }
+    deviations.sums = {values, squares};
     return true;
   }
 

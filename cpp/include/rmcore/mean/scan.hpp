@@ -34,9 +34,9 @@ struct Output {
     alignas(64) double means[block_size];
     if (!compute(means)) return false;
     const std::ptrdiff_t step = stride / size;
-    unrolled(n, [&](std::size_t i) {
-      to[static_cast<std::ptrdiff_t>(i) * step] = static_cast<T>(means[i]);
-    });
+    move_each(
+        n, [&](std::size_t i) { return static_cast<T>(means[i]); },
+        [=](std::size_t i, T mean) { to[static_cast<std::ptrdiff_t>(i) * step] = mean; });
     return true;
   }
 };

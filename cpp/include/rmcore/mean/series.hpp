@@ -27,11 +27,25 @@ inline double first_centre(const double* x) {
     sum += x[i] - x[0];
     squares += (x[i] - x[0]) * (x[i] - x[0]);
   }
-  return best_centre(x[0], sum, squares, few_samples);
+  return best_centre(Deviations<double>{x[0], 1, {{sum}, {squares}}}, few_samples);
 }
 
-/// Adds a block about the present centre, if that proves sound. Its weights are scaled, and
-/// `weight_sums` are theirs.
+inline Deviations<double> with_block(Deviations<double> deviations, Reader& reader, Block block) {
+  if (deviations.scale != 1) {
+    for (std::size_t i = 0; i < block.size; ++i) {
+      reader.spare_samples[i] = block.x[i] * deviations.scale;
+    }
+    block.x = reader.spare_samples;
+  }
+  const Sums<double> sums =
+      reader.kernels().sum_deviations(block.x, block.w, block.size, deviations.centre);
+  deviations.sums.values += sums.values;
+  deviations.sums.squares += sums.squares;
+  return deviations;
+}
+
+/// Adds a block about the present centre or else a better one, if that proves sound. Its weights
+/// are scaled, and `weight_sums` are theirs.
 inline bool try_add_block(Moments& moments, Reader& reader, Block block,
                           const Sums<double>& weight_sums) {
   const auto [x, w, n] = block;
@@ -48,20 +62,18 @@ inline bool try_add_block(Moments& moments, Reader& reader, Block block,
   }
 
   Deviations<double> deviations = moments.deviations;
-  if (moments.weights.empty()) deviations.centre = first_centre(x);
   if (moments.is_finite()) {
-    double* scaled = reader.spare_samples;
-    const double* samples = x;
-    if (deviations.scale != 1) {
-      for (std::size_t i = 0; i < n; ++i) scaled[i] = x[i] * deviations.scale;
-      samples = scaled;
-    }
-    const Sums<double> sums = reader.kernels().sum_deviations(samples, w, n, deviations.centre);
-    deviations.sums.values += sums.values;
-    deviations.sums.squares += sums.squares;
-    if (!is_sound(deviations, weights.total.high) &&
-        !(is_zero(deviations) && std::all_of(x, x + n, [](double each) { return each == 0; }))) {
-      return false;
+    const double total = weights.total.high;
+    Deviations<double> old = deviations;
+    if (moments.weights.empty()) old.centre = first_centre(x);
+    deviations = with_block(old, reader, block);
+    const auto is_zero_sample = [](double each) { return each == 0; };
+    if (!is_sound(deviations, total) &&
+        !(is_zero(deviations) && std::all_of(x, x + n, is_zero_sample))) {
+      const double centre = best_centre(deviations, total);
+      if (!std::isfinite(centre)) return false;
+      deviations = with_block(recentred(old, moments.weights.total, centre), reader, block);
+      if (!is_sound(deviations, total)) return false;
     }
   } else if (!std::isnan(deviations.centre)) {
     for (std::size_t i = 0; i < n; ++i) {
@@ -72,7 +84,8 @@ inline bool try_add_block(Moments& moments, Reader& reader, Block block,
   return true;
 }
 
-/// Halves a block that is not sound, down to the few samples that call for a new centre or scale.
+/// Halves a block that is not sound, down to the few samples that call for a new scale or are not
+/// finite.
 inline void add_block(Moments& moments, Reader& reader, Block block,
                       const Sums<double>* weight_sums = nullptr) {
   const auto [x, w, n] = block;

@@ -21,11 +21,16 @@ void convert(const std::byte* from, std::ptrdiff_t stride, std::size_t n, double
   const auto read = [=](std::size_t i, std::ptrdiff_t bytes) {
     T value;
     std::memcpy(&value, from + static_cast<std::ptrdiff_t>(i) * bytes, sizeof value);
-    to[i] = static_cast<double>(value);
+    return static_cast<double>(value);
   };
   constexpr auto packed = static_cast<std::ptrdiff_t>(sizeof(T));
-  if (stride != packed) return means::unrolled(n, [&](std::size_t i) { read(i, stride); });
-  for (std::size_t i = 0; i < n; ++i) read(i, packed);  // a constant, so that the loop vectorizes
+  if (stride == packed) {  // a constant, so that the loop vectorizes
+    for (std::size_t i = 0; i < n; ++i) to[i] = read(i, packed);
+    return;
+  }
+  means::move_each(
+      n, [=](std::size_t i) { return read(i, stride); },
+      [=](std::size_t i, double x) { to[i] = x; });
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

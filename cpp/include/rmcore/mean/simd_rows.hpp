@@ -17,50 +17,53 @@ RMCORE_INLINE void for_columns(std::size_t columns, const Visit& visit) {
   for (; column < columns; ++column) visit(0.0, column);
 }
 
-/// Adds `height` rows to one vector of columns. Returns a bit for each that it left alone.
+/// Adds `height` rows to one vector of columns, about a new centre where that is needed. Returns a
+/// bit for each that it left alone.
 template <class L, std::size_t height>
 RMCORE_INLINE unsigned add_to_columns(means::Planes<double> planes, std::size_t column,
                                       const means::RowGroup& group) {
-  const means::Deviations<L> old = planes.load<L>(column);
   const auto sample = [&](std::size_t row) { return lanes::load<L>(group.rows[row] + column); };
-  const auto sum_about = [&](L centre) {
-    return tree<height>([&](std::size_t row) {
-      const L deviation = sample(row) * old.scale - centre;
+  const auto with_rows = [&](means::Deviations<L> of) {
+    const auto added = tree<height>([&](std::size_t row) {
+      const L deviation = sample(row) * of.scale - of.centre;
       const L weighted = group.weights[row] * deviation;
       return Term{weighted, weighted * deviation};
     });
+    of.sums.values += added.value;
+    of.sums.squares += added.square;
+    return of;
   };
 
-  L centre = old.centre;
-  if (group.is_first) {
-    const auto trial = sum_about(sample(0));
-    centre = means::best_centre(sample(0), trial.value, trial.square, group.total_weight);
+  const bool is_first = group.weight_before.high == 0;
+  means::Deviations<L> old = planes.load<L>(column);
+  if (is_first) {
+    old.centre = lanes::select(lanes::is_finite(sample(0)), sample(0), L{});
+    lanes::store(planes.at(planes.centre, column), old.centre);
   }
-  const auto added = sum_about(centre);
-  Sums<L> sums = old.sums;
-  sums.values += added.value;
-  sums.squares += added.square;
-
-  const auto sound =
-      means::is_sound(centre, sums.values.high, sums.squares.high, group.total_weight);
-  if (group.is_first) {
-    lanes::store(planes.at(planes.centre, column), lanes::select(sound, centre, L{}));
-  }
+  const means::Deviations<L> next = with_rows(old);
+  const auto sound = is_sound(next, group.weight_after);
   if (lanes::all(sound)) {
-    planes.store(column, sums);
+    planes.store(column, next.sums);
     return 0;
   }
-  const auto if_sound = [sound](Wide<L> after, Wide<L> before) {
-    return Wide<L>{lanes::select(sound, after.high, before.high),
-                   lanes::select(sound, after.low, before.low)};
-  };
-  const auto& [values, squares] = old.sums;
-  planes.store(column, Sums<L>{if_sound(sums.values, values), if_sound(sums.squares, squares)});
+
   // Columns that have only ever held zeros are common, as are those that a NaN has settled.
-  L size = lanes::abs(old.centre) + lanes::abs(values.high) + squares.high;
+  L size = lanes::abs(old.centre) + lanes::abs(old.sums.values.high) + old.sums.squares.high;
   for (std::size_t row = 0; row < height; ++row) size += lanes::abs(sample(row));
   const auto is_number = old.centre <= std::numeric_limits<double>::infinity();
-  return lanes::set_lanes(lanes::both(size != 0, is_number)) & ~lanes::set_lanes(sound);
+  const auto wanting = lanes::both(lanes::both(size != 0, is_number), lanes::negated(sound));
+  means::Deviations<L> result = select(sound, next, old);
+  unsigned left_alone = lanes::set_lanes(wanting);
+  if (left_alone != 0) {
+    const L centre = best_centre(next, group.weight_after);
+    const means::Deviations<L> again = with_rows(recentred(old, group.weight_before, centre));
+    const auto mended = lanes::both(wanting, is_sound(again, group.weight_after));
+    result = select(mended, again, result);
+    left_alone &= ~lanes::set_lanes(mended);
+  }
+  lanes::store(planes.at(planes.centre, column), result.centre);
+  planes.store(column, result.sums);
+  return left_alone;
 }
 
 /// Fills the group up to the next power of two with rows of no weight.

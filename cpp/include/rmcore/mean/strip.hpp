@@ -149,8 +149,8 @@ class Strip {
 
   void add_group(const Kernels& kernels, RowGroup& group, const Weights& after) {
     if (group.size > 0) {
-      group.total_weight = after.total.high;
-      group.is_first = weights_[0].empty();
+      group.weight_before = weights_[0].total;
+      group.weight_after = after.total.high;
       std::uint16_t unsound[most_columns];
       const std::size_t listed = kernels.add_rows(planes(), group, unsound);
       for (const std::size_t column : std::span(unsound, listed)) {

@@ -98,6 +98,12 @@ inline Wide<double> times_power_of_two(Wide<double> a, int exponent) {
   return {std::ldexp(a.high, exponent), std::ldexp(a.low, exponent)};
 }
 
+template <class M, class L>
+RMCORE_INLINE Wide<L> select(M mask, Wide<L> if_set, Wide<L> otherwise) {
+  return {lanes::select(mask, if_set.high, otherwise.high),
+          lanes::select(mask, if_set.low, otherwise.low)};
+}
+
 /// The sum of some numbers and the sum of their squares.
 template <class L>
 struct Sums {
