@@ -6,6 +6,7 @@ project(rmcore VERSION ${version} LANGUAGES CXX)
 
 option(RMCORE_PYTHON "Build the Python extension" OFF)
 option(RMCORE_TESTS "Build the C++ tests" OFF)
+option(RMCORE_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(RMCORE_STRICT "Treat warnings in rmcore's own code as errors" OFF)
 
 include(GNUInstallDirs)
@@ -20,7 +21,9 @@ target_include_directories(rmcore_core INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-include(cpp/cmake/install.cmake)
+if(RMCORE_INSTALL)
+  include(cpp/cmake/install.cmake)
+endif()
 
 if(RMCORE_PYTHON OR RMCORE_TESTS)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -61,7 +61,7 @@ def numba_loop(g, *, noisy=True, bounded=False, averaged=False, traced=False):
 
 def same_distribution(ours, theirs):
     error = 5 * max(np.std(theirs), 0.003) / math.sqrt(np.size(ours))
-    same_spread = np.size(ours) < 100 or abs(np.std(ours) / np.std(theirs) - 1) < 0.25
+    same_spread = np.size(ours) < 100 or np.isclose(np.std(ours), np.std(theirs), rtol=0.1)
     return abs(np.mean(ours) - np.mean(theirs)) < 1.5 * error and same_spread
 
 

@@ -1,6 +1,7 @@
 """How rmcore behaves within a process: import, Ctrl-C, the GIL, fork and memory."""
 
 import _thread
+import gc
 import math
 import os
 import re
@@ -91,11 +92,12 @@ def test_calls_and_steps_leave_no_memory_behind(x0):
     def work():
         rm.robbins_monro(g, x0, args=([],), max_iter=5000, rng=0)
         for _ in range(500):
-            rm.robbins_monro(g, x0 + 9, args=([],), rng=0, throw=False, trace=True)
+            rm.robbins_monro(g, x0 + 9, args=([],), max_iter=50, rng=0, throw=False, trace=True)
 
     work()
     tracemalloc.start()
     work()
-    peak = tracemalloc.get_traced_memory()[1]
+    gc.collect()  # which also empties the interpreter's free lists
+    kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert peak < 50_000
+    assert kept < 5000

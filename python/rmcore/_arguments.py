@@ -91,6 +91,8 @@ def positive(value: object, name: str) -> float:
 
 def count(value: Any, name: str, most: int = MAX_COUNT) -> int:
     """Return a whole number from 1 to `most`. A whole float such as 1e6 serves."""
+    if type(value) is int and 1 <= value <= most:
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -162,8 +164,10 @@ def check_within(x0: Column, low: Column, high: Column) -> None:
 
 def common_shape(named: dict[str, Column]) -> Shape:
     shapes = {name: v.shape for name, v in named.items() if not isinstance(v, float)}
+    if len(distinct := set(shapes.values())) <= 1:
+        return distinct.pop() if distinct else ()
     try:
-        return np.broadcast_shapes(*shapes.values()) if shapes else ()
+        return np.broadcast_shapes(*distinct)
     except ValueError:
         listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"these shapes do not broadcast together: {listed}") from None
@@ -199,6 +203,7 @@ def check_callable(function: object, name: str) -> None:
 
 def takes_rng(function: Callable[..., Any], positional: int = 1) -> bool:
     """Whether the function has a parameter `rng` that its first `positional` do not fill."""
+    function = getattr(function, "py_func", function)  # what Numba compiled
     if type(function) is FunctionType and not function.__dict__:  # far quicker than inspect
         code = function.__code__
         first_free = min(positional, code.co_argcount)

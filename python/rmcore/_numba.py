@@ -36,13 +36,10 @@ def wrap(
 ) -> Compiled:
     if 1 + parameters > MAX_NUMBERS:
         raise ValueError(f"{name} would get {parameters} params; the limit is {MAX_NUMBERS - 1}")
-    first = types.int64 if integer else types.float64
     try:
         jitted = _dispatcher(function)
         args = _all_arguments(jitted.py_func, 1 + parameters, args, rng)
-        arg_types = types.Tuple([numba.typeof(arg) for arg in args])
-        _check_signature(jitted, (first, *[types.float64] * parameters, *arg_types), with_slope)
-        wrapper = _compile(jitted, first, parameters, arg_types, with_slope)
+        wrapper = _compile(jitted, integer, parameters, tuple(map(numba.typeof, args)), with_slope)
     except (NumbaError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise TypeError(f"{name} has the wrong signature for this call: {reason}") from error
@@ -75,13 +72,14 @@ def _all_arguments(
     function: Callable[..., Any], leading: int, args: tuple[Any, ...], rng: object
 ) -> tuple[Any, ...]:
     """Return what follows x and the parameters, by position, with `rng` and defaults in place."""
+    if rng is None and leading + len(args) == function.__code__.co_argcount:
+        return args
     keywords = {} if rng is None else {"rng": rng}
     bound = inspect.signature(function).bind(*[0.0] * leading, *args, **keywords)
     bound.apply_defaults()
     return (*bound.args[leading:], *bound.kwargs.values())
 
 
-@functools.lru_cache(maxsize=128)
 def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> None:
     signature = jitted.typingctx.resolve_function_type(numba.typeof(jitted), given, {})
     if signature is None:
@@ -101,8 +99,12 @@ def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> N
 
 
 @functools.lru_cache(maxsize=128)
-def _compile(jitted: Any, first: Any, parameters: int, arg_types: Any, with_slope: bool) -> Any:
-    parameter_types = types.Tuple([types.float64] * parameters)
+def _compile(
+    jitted: Any, integer: bool, parameters: int, each_arg: tuple[Any, ...], with_slope: bool
+) -> Any:
+    first = types.int64 if integer else types.float64
+    parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
+    _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
 
     @intrinsic
     def read_parameters(_: Any, numbers: Any) -> Any:

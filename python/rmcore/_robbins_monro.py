@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rmcore import _arguments, schedules
 from rmcore._arguments import Column, FloatArray, Shape
-from rmcore._compiled import compiled_target
+from rmcore._compiled import Compiled, compiled_target
 from rmcore._core import robbins_monro as _core
 from rmcore._progress import Progress
 from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
@@ -18,6 +19,7 @@ from rmcore.targets import Samples, _Formula
 
 DEFAULT_STEPS = 1000
 DEFAULT_SCHEDULE = schedules.Harmonic()
+_BUILTIN = (_Formula, Samples)
 
 _MESSAGES = {
     Status.CONVERGED: "Converged: |g| is below ftol after {steps:,} steps.",
@@ -78,7 +80,22 @@ class Job:
         self.status = np.empty(self.shape, np.uint8)
         self.iterations = np.empty(self.shape, np.int64)
 
-    def result(self, shared_calls: int | None) -> Result:
+    def run(self, g: Any, args: tuple[Any, ...], rng: Any) -> tuple[Result, Exception | None]:
+        """Return the result, and g's latest error that read as NaN."""
+        calls = cause = None
+        if isinstance(g, _Formula):
+            seed = int(rng.integers(2**63)) if rng else 0
+            _core.run_builtin(self, g._describe(self.shape), seed)
+        elif isinstance(g, Samples):
+            _core.run_samples(self, g._rows(self.steps, self.shape))
+        elif isinstance(g, Compiled):
+            _core.run_compiled(self, g)
+            cause = g.cause
+        elif self.runs:
+            calls, cause = _core.run_python(self, g, args, rng)
+        return self._result(calls), cause
+
+    def _result(self, shared_calls: int | None) -> Result:
         """`shared_calls` is given where every call observed all the runs."""
         if self.shape:
             calls = np.minimum(self.iterations + 1, self.steps)
@@ -141,23 +158,25 @@ def robbins_monro(
     sizes = schedules._describe(schedule)
     steps = _steps(max_iter, g, sizes)
     tolerance = 0.0 if ftol is None else _arguments.positive(ftol, "ftol")
-    is_builtin = isinstance(g, _Formula | Samples)
+    is_plain = type(g) is FunctionType and type(start) is type(low) is type(high) is float
+    is_builtin = not is_plain and isinstance(g, _BUILTIN)
+    shape = () if is_plain else _shape(g, start, low, high)
     most_threads = _arguments.thread_count(threads, 0 if is_builtin else 1)
-    shape = _shape(g, start, low, high)
-    _arguments.check_within(start, low, high)
+    if bounds is not None:
+        _arguments.check_within(start, low, high)
     if is_builtin and args:
         raise TypeError("args must be empty for a builtin target")
     if is_builtin and g._noisy and ftol is not None:
         raise ValueError("ftol is for targets without noise; one lucky observation would meet it")
 
-    takes_rng = g._noisy if isinstance(g, _Formula) else _arguments.takes_rng(g, 1 + len(args))
-    generator = _arguments.generator(rng) if takes_rng or rng is not None else None
-    generator = generator if takes_rng else None
-    compiled = None if is_builtin else compiled_target(g, "g", args, rng=generator)
-    if compiled is None and not is_builtin:
-        _arguments.check_callable(g, "g")
-    elif compiled is not None and takes_rng:
-        most_threads = 1  # one Generator cannot serve several
+    generator = _generator_for(g, args, rng)
+    compiled = None
+    if not (is_plain or is_builtin):
+        compiled = compiled_target(g, "g", args, rng=generator)
+        if compiled is None:
+            _arguments.check_callable(g, "g")
+        elif generator:
+            most_threads = 1  # one Generator cannot serve several
 
     runs = math.prod(shape)
     trace_x = trace_y = None
@@ -165,36 +184,25 @@ def robbins_monro(
         _arguments.check_trace_size((2 * steps + 1) * runs)
         trace_x, trace_y = np.empty((steps + 1, *shape)), np.empty((steps, *shape))
 
-    cause = calls = None
     with Progress(progress, "robbins_monro", "steps") as bar:
 
         def report(done: int) -> None:
             bar.update(done, steps * runs)
 
-        if not (shape or is_builtin or compiled):
-            root, last, status, iterations, calls, cause = _core.run_one(
-                g, args, generator, float(start), sizes, steps, tolerance, bool(average),
-                float(low), float(high), trace_x, trace_y, report,
-            )  # fmt: skip
-            path = _trim(trace_x, trace_y, iterations, calls)
-            result = Result(last, STATUSES[status], iterations, calls, _explain, path, root)
-        else:
+        if shape or is_builtin or compiled:
             start, low, high = (_arguments.column(values, shape) for values in (start, low, high))
             job = Job(
                 shape, start, low, high, bounds is not None, sizes, steps, tolerance,
                 bool(average), most_threads, report, trace_x, trace_y,
             )  # fmt: skip
-            if isinstance(g, _Formula):
-                seed = int.from_bytes(generator.bytes(8)) if generator else 0
-                _core.run_builtin(job, g._describe(shape), seed)
-            elif isinstance(g, Samples):
-                _core.run_samples(job, g._rows(steps, shape))
-            elif compiled:
-                _core.run_compiled(job, compiled)
-                cause = compiled.cause
-            elif runs:
-                calls, cause = _core.run_python(job, g, args, generator)
-            result = job.result(calls)
+            result, cause = job.run(compiled or g, args, generator)
+        else:
+            root, last, status, iterations, calls, cause = _core.run_one(
+                g, args, generator, start, sizes, steps, tolerance, bool(average),
+                low, high, trace_x, trace_y, report,
+            )  # fmt: skip
+            path = _trim(trace_x, trace_y, iterations, calls)
+            result = Result(last, STATUSES[status], iterations, calls, _explain, path, root)
         bar.finish()
     if throw:
         raise_on_failure(result, cause)
@@ -202,19 +210,26 @@ def robbins_monro(
     return result
 
 
+def _generator_for(g: Any, args: tuple[Any, ...], rng: Any) -> "np.random.Generator | None":
+    """Return the Generator that g draws on, if it needs one: making one takes 100 steps' time."""
+    needed = g._noisy if isinstance(g, _Formula) else _arguments.takes_rng(g, 1 + len(args))
+    if not needed and (rng is None or type(rng) is int):
+        return None
+    generator = _arguments.generator(rng)
+    return generator if needed else None
+
+
 def _steps(max_iter: int | None, g: object, sizes: schedules._Description) -> int:
-    lengths = {}
-    if isinstance(g, Samples):
-        lengths["Samples has only {:,} samples"] = len(g)
-    if isinstance(sizes, np.ndarray):
-        lengths["schedule has only {:,} steps"] = len(sizes)
+    samples = len(g) if isinstance(g, Samples) else None
+    listed = len(sizes) if isinstance(sizes, np.ndarray) else None
     if max_iter is None:
-        steps = next(iter(lengths.values()), DEFAULT_STEPS)
+        steps = samples or listed or DEFAULT_STEPS
     else:
         steps = _arguments.count(max_iter, "max_iter")
-    for complaint, length in lengths.items():
-        if length < steps:
-            raise ValueError(f"{complaint.format(length)}, and max_iter is {steps:,}")
+    if samples and samples < steps:
+        raise ValueError(f"Samples has only {samples:,} samples, and max_iter is {steps:,}")
+    if listed and listed < steps:
+        raise ValueError(f"schedule has only {listed:,} steps, and max_iter is {steps:,}")
     return steps
 
 

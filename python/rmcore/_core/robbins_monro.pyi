@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rmcore import schedules, targets
-from rmcore._arguments import FloatArray
+from rmcore._arguments import Column, FloatArray
 from rmcore._compiled import Compiled
 from rmcore._robbins_monro import Job
 
@@ -10,13 +10,13 @@ def run_one(
     g: Callable[..., Any],
     args: tuple[Any, ...],
     rng: object,
-    x0: float,
+    x0: Column,
     schedule: schedules._Description,
     steps: int,
     ftol: float,
     average: bool,
-    low: float,
-    high: float,
+    low: Column,
+    high: Column,
     trace_x: FloatArray | None,
     trace_y: FloatArray | None,
     progress: Callable[[int], None],
