@@ -90,14 +90,16 @@ def test_calls_and_steps_leave_no_memory_behind(x0):
         return x - 1 if np.all(x < 5) else 1 / 0
 
     def work():
-        rm.robbins_monro(g, x0, args=([],), max_iter=5000, rng=0)
-        for _ in range(500):
+        rm.robbins_monro(g, x0, args=([],), max_iter=2000, rng=0)
+        for _ in range(2000):
             rm.robbins_monro(g, x0 + 9, args=([],), max_iter=50, rng=0, throw=False, trace=True)
 
-    work()
+    def kept():
+        work()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
     tracemalloc.start()
-    work()
-    gc.collect()  # which also empties the interpreter's free lists
-    kept = tracemalloc.get_traced_memory()[0]
+    before, after = kept(), kept()  # the first round fills the interpreter's own caches
     tracemalloc.stop()
-    assert kept < 5000
+    assert after - before < 5000

@@ -1,5 +1,6 @@
 """Plots through Matplotlib, imported on first use. Each takes `ax=` and returns the Axes."""
 
 from rmcore.plot._loops import iterates, means
+from rmcore.plot._solve import paths, response
 
-__all__ = ["iterates", "means"]
+__all__ = ["iterates", "means", "paths", "response"]
