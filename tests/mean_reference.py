@@ -98,7 +98,7 @@ class _Element:
 
 
 def _as_column(way, order, samples, weights=None, **options):
-    table = np.empty((len(samples), 13), order=order)
+    table = np.empty((len(samples), 25), order=order)
     table[:] = np.reshape(samples, (-1, 1))
     table[:, 1] = 7
     return _Element(way(table, weights, **options))

@@ -173,7 +173,7 @@ def test_the_running_mean_is_robbins_monro():
     assert_allclose(rm.running_mean(data), iterates[1:], rtol=1e-13)
 
 
-@pytest.mark.parametrize("shape", [(5, 3), (40, 600), (300, 9), (2100, 20), (150, 4, 5)])
+@pytest.mark.parametrize("shape", [(3, 9), (40, 600), (300, 9), (2100, 25), (150, 4, 5)])
 @pytest.mark.parametrize(
     "variant", ["plain", "weights", "weight each", "omit", "mask", "nan", "steps", "omit steps"]
 )

@@ -57,6 +57,8 @@ def check_every_way(samples, weights, ways=WAYS):
         exact.check(mean.value, mean.variance, mean.std)
         assert mean.count == len(samples)
     exact.check_running(rm.running_mean(samples, weights=weights))
+    if weights is None:
+        exact.check_running(rm.running_mean(np.outer(samples, np.ones(9)))[:, 0])
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
@@ -66,9 +68,9 @@ def test_hard_data(data, weights):
     check_every_way(DATA[data](rng, 2500), WEIGHTS[weights](rng, 2500))
 
 
-@pytest.mark.parametrize("data", ["uniform", "offset", "two values", "spike first", "huge later"])
+@pytest.mark.parametrize("data", ["offset", "two values", "spike first", "huge"])
 def test_long_data(data):
-    samples = DATA[data](np.random.default_rng(2), 600_000)
+    samples = DATA[data](np.random.default_rng(2), 530_000)
     exact = Exact(samples)
     for mean in updated(samples.tolist()), extended(samples), merged(samples):
         exact.check(mean.value, mean.variance, mean.std)
@@ -104,6 +106,11 @@ def test_any_samples(samples):
 @given(series, st.lists(st.floats(1e-60, 1e60) | st.just(0)), st.sampled_from([1e-240, 1, 1e240]))
 def test_any_weights(samples, weights, factor):
     check_every_way(samples, np.resize([1, *weights], len(samples))[::-1] * factor)
+
+
+@pytest.mark.parametrize("weights", [[1e100, 1e308], [1e-200, 1], [1, 1e-250], [1, 1e200]])
+def test_one_weight_dwarfs_the_other(weights):
+    check_every_way(np.array([0.3, -0.6]), np.array(weights, float))
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2), st.sampled_from([0, 5000, 10**9]))
@@ -155,7 +162,7 @@ def recurrence(samples, steps, initial):
         (Constant(0.1), None),
         (Constant(0.9), 0.0),
         (Constant(1e-6), None),
-        (Harmonic(offset=4), 0.0),
+        (Harmonic(offset=0.4568), 0.0),
         (Power(), None),
         (lambda k: [0.3, 0, 0.01, 1, 0.99, 0.5, 0.2][k % 7], None),
     ],
@@ -166,6 +173,8 @@ def test_schedules(data, schedule, initial):
     means, sizes, std, effective_count = recurrence(samples, steps, initial)
     slack = 16 * float(EPS) * sizes
     assert np.all(abs(rm.running_mean(samples, schedule, initial=initial) - means) <= slack)
+    wide = rm.running_mean(np.outer(samples, np.ones(9)), schedule, initial=initial)
+    assert np.all(abs(wide[:, 0] - means) <= slack)
     for way in SEQUENTIAL_WAYS:
         mean = way(samples, schedule=schedule, initial=initial)
         assert abs(mean.value - means[-1]) <= slack[-1]

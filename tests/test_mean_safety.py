@@ -60,8 +60,11 @@ def test_a_schedule_may_replace_itself():
 
     mean = rm.Mean(schedule)
     with pytest.raises(RuntimeError, match="kept changing"):
-        mean.update(1)
+        mean.extend([1])
     assert mean.count == 0
+    mean = rm.Mean(schedule)
+    mean.update(1)
+    assert (mean.count, mean.schedule) == (1, Constant(0.5))
 
 
 @pytest.mark.parametrize("use", [lambda m: m.update(1), lambda m: rm.running_mean([1], m.schedule)])

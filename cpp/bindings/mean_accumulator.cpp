@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 #include "bindings/mean_state.hpp"
 #include "kernels/dispatch.hpp"
@@ -91,28 +92,22 @@ inline bool read_number(PyObject* object, double& number) {
   return true;
 }
 
-/// False if the step takes Python code to find, or is an error that Python code should report.
+/// A schedule may raise, or change the mean while it is being called.
 bool try_step(MeanState& state, double x) {
-  means::Moments& moments = state.elements.scalar;
-  const auto k = static_cast<std::int64_t>(moments.weights.count + 1);
-  const auto step_of = [k]<class Kind>(const Kind& kind) -> double {
-    if constexpr (std::is_same_v<Kind, std::span<const double>>) {
-      return k <= std::ssize(kind) ? kind[static_cast<std::size_t>(k - 1)] : -1;
-    } else if constexpr (std::is_same_v<Kind, py::handle>) {
-      return -1;
-    } else {
-      return kind(k);
-    }
-  };
-  const double step = std::visit(step_of, state.steps->kind());
-  if (is_valid_step(step)) moments.step(x, step);
-  return is_valid_step(step);
+  const py::object description = state.description;  // keeps it alive through the call
+  const Schedule steps = *state.steps;
+  const std::uint64_t revision = state.revision;
+  const double step = steps(static_cast<std::int64_t>(state.elements.scalar.weights.count + 1));
+  if (state.revision != revision || !is_valid_step(step)) return false;
+  state.elements.scalar.step(x, step);
+  return true;
 }
 
-/// Takes one number, or returns false having changed nothing.
+/// Takes a plain number or array. Otherwise returns false, having changed nothing.
 inline bool try_update(MeanState& state, PyObject* sample, PyObject* weight_object) {
   double x = 0;
-  if (!read_number(sample, x) || !state.elements.shape.empty()) return false;
+  if (!read_number(sample, x)) return weight_object == nullptr && try_extend(state, sample, true);
+  if (!state.elements.shape.empty()) return false;
   if (state.nan_policy != NanPolicy::propagate && std::isnan(x)) {
     return state.nan_policy == NanPolicy::omit && weight_object == nullptr;
   }
@@ -136,12 +131,9 @@ PyObject* update(PyObject* self, PyObject* const* args, Py_ssize_t positional, P
       (positional == 2 && named == 0) ||
       (positional == 1 && named == 1 &&
        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "weight") == 0);
-  if ((has_weight || (positional == 1 && named == 0)) &&
-      try_update(unchecked_state(self), args[0], has_weight ? args[1] : nullptr)) {
-    Py_RETURN_NONE;
-  }
   return translating_exceptions([&]() -> py::object {
-    if (positional == 1 && named == 0 && try_extend(unchecked_state(self), args[0], true)) {
+    if ((has_weight || (positional == 1 && named == 0)) &&
+        try_update(unchecked_state(self), args[0], has_weight ? args[1] : nullptr)) {
       return py::none();
     }
     const py::object general = py::handle(self).attr("_update");

@@ -33,18 +33,10 @@ def as_array(value: Any, name: str) -> Array:
         return np.ma.MaskedArray(as_array(data, name), value.mask)
     if isinstance(value, list | tuple):
         return _sequence_as_array(value, name)
-    if not isinstance(value, bytearray) and (array := np.asarray(value)).dtype.kind in "fiub":
-        return array
-    return _as_floats(value, name)
-
-
-def _as_floats(value: Any, name: str) -> Array:
-    try:
-        return _arguments.real_array(bytes(value) if isinstance(value, bytearray) else value, name)
-    except OverflowError:
-        raise ValueError(
-            f"{name} must fit in a float, and {reprlib.repr(value)} does not"
-        ) from None
+    if isinstance(value, bytearray):  # text, like bytes, though NumPy reads it as numbers
+        value = bytes(value)
+    array = np.asarray(value)
+    return array if array.dtype.kind in "fiub" else _arguments.real_array(value, name)
 
 
 def _sequence_as_array(items: list[Any] | tuple[Any, ...], name: str) -> Array:
@@ -56,8 +48,8 @@ def _sequence_as_array(items: list[Any] | tuple[Any, ...], name: str) -> Array:
     if masked and any(issubclass(kind, masked.MaskedArray) for kind in set(map(type, items))):
         return np.ma.stack([as_array(item, name) for item in items])
     if not isinstance(others[0], Iterable):
-        _as_floats(others[0], name)  # so that an error shows the item, not the list's first few
-    return _as_floats(items, name)
+        _arguments.real_array(others[0], name)  # so that an error shows this item
+    return _arguments.real_array(items, name)
 
 
 def split_mask(array: Array) -> tuple[Array, Array | None]:
@@ -154,7 +146,7 @@ def _slices(table: Any) -> Iterator[Array]:
 
 
 def _gather(items: Iterator[Any], name: str) -> Iterator[Array]:
-    """Yield runs of plain numbers as arrays, and any other item as a run of one."""
+    """Yield runs of items as arrays."""
     size = 256
     while True:
         numbers = np.empty(size)
@@ -162,7 +154,28 @@ def _gather(items: Iterator[Any], name: str) -> Iterator[Array]:
         if written:
             yield numbers[:written]
         if others:
-            yield as_array(others[0], name)[np.newaxis].copy()  # a generator may reuse its array
-        elif written < size:
+            yield from _gather_arrays(itertools.chain(others, items), name)
             return
-        size = 256 if others else min(8 * size, BATCH_NUMBERS)
+        if written < size:
+            return
+        size = min(8 * size, BATCH_NUMBERS)
+
+
+def _gather_arrays(items: Iterator[Any], name: str) -> Iterator[Array]:
+    """Each item is copied at once, since a generator may reuse its array."""
+    run, filled = np.empty(0), 0
+    for item in items:
+        sample = as_array(item, name)
+        is_masked = type(sample) is not np.ndarray
+        if filled == len(run) or sample.shape != run.shape[1:] or is_masked:
+            if filled:
+                yield run[:filled]
+            rows = min(1024, BATCH_NUMBERS // (sample.size + 1) + 1)
+            run, filled = np.empty((rows, *sample.shape)), 0
+        if is_masked:
+            yield sample[np.newaxis].copy()
+        else:
+            run[filled] = sample
+            filled += 1
+    if filled:
+        yield run[:filled]

@@ -2,6 +2,7 @@
 // the huge, the tiny and the non-finite, send the rest of the series through `Moments`.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -73,9 +74,10 @@ class ColumnScan {
     }
     // The mean of equal numbers is that number, which a rounded sum need not give.
     const double first = is_start ? x[0] : last_;
-    for (std::size_t i = 0; is_constant_ && i < n; ++i) {
-      is_constant_ = x[i] == first;
-      if (is_constant_) out[i] = first;
+    if (is_constant_) {
+      const double* end = std::find_if(x, x + n, [first](double each) { return each != first; });
+      std::fill(out, out + (end - x), first);
+      is_constant_ = end == x + n;
     }
     return true;
   }
@@ -92,6 +94,7 @@ class ColumnScan {
 
   void scan_carefully(Block block, const double* steps, double* out) {
     const auto [x, w, n] = block;
+    if (std::isnan(moments_.deviations.centre)) return std::fill(out, out + n, not_a_number);
     for (std::size_t i = 0; i < n; ++i) {
       if (!moments_.is_finite()) {  // only another such sample can change it
         if (!std::isfinite(x[i]) && (!steps || steps[i] != 0)) moments_.deviations.centre += x[i];

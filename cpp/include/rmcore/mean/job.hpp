@@ -114,13 +114,14 @@ class Reader {
   void compact(Block& block, Keep keep) {
     const double* x = block.x;
     std::size_t kept = 0;
+    move_each(block.size, keep, [&](std::size_t i, bool is_kept) {
+      kept += static_cast<std::size_t>(is_kept);
+      kept_so_far_[i] = static_cast<std::uint16_t>(kept);
+    });
+    x_[0] = x[0];
     move_each(
-        block.size, [=](std::size_t i) { return std::pair{x[i], keep(i)}; },
-        [&](std::size_t i, std::pair<double, bool> row) {
-          x_[kept] = row.first;
-          kept += static_cast<std::size_t>(row.second);
-          kept_so_far_[i] = static_cast<std::uint16_t>(kept);
-        });
+        block.size - 1, [&](std::size_t i) { return std::pair{kept_so_far_[i], x[i + 1]}; },
+        [&](std::size_t, std::pair<std::uint16_t, double> next) { x_[next.first] = next.second; });
     if (block.w != nullptr) compact_weights(block.w, block.size);
     block = {x_, block.w == nullptr ? nullptr : w_, kept};
   }

@@ -78,14 +78,14 @@ struct Planes {
   }
 };
 
-/// The running sums of adjacent series, which take a sample each at a time.
+/// The running sums, or under a schedule the means, of adjacent series, which take a sample each at
+/// a time.
 struct RowSums {
   static constexpr std::size_t capacity = 256;
 
   double high[capacity];
   double low[capacity];
   double constant[capacity];  // the value of every sample so far, or NaN once they differ
-  double count = 0;
 };
 
 /// What a running mean carries from one block to the next.
@@ -106,7 +106,8 @@ struct Kernels {
   /// These write each mean so far. They return false if a number was too large or not finite.
   bool (*scan_sums)(const double* x, const double* w, std::size_t n, Carry& carry, double* means);
   bool (*scan_steps)(const double* x, const double* a, std::size_t n, Carry& carry, double* means);
-  bool (*scan_row)(const double* x, std::size_t n, RowSums& sums, double* means);
+  bool (*sum_row)(const double* x, std::size_t n, double count, RowSums& sums, double* means);
+  bool (*step_row)(const double* x, std::size_t n, double step, RowSums& sums, double* means);
 };
 
 }  // namespace rmcore::means

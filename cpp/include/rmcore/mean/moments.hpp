@@ -22,8 +22,8 @@ class Moments {
   /// A start that weighs as a first sample would, but is not counted.
   [[nodiscard]] static Moments starting_at(double initial) {
     Moments moments;
-    moments.add(initial);
-    moments.weights.count = 0;
+    moments.weights.total = {1};
+    moments.deviations.centre = initial;
     return moments;
   }
 

@@ -62,10 +62,11 @@ class Scan {
       const std::size_t row = task / groups * height;
       const std::size_t column = task % groups * width;
       const std::size_t n = std::min(width, columns_ - column);
-      if (by_rows && try_by_rows(column, n)) return;
+      Reader reader(job_);
+      if (by_rows && try_by_rows(reader, column, n)) return;
       // Adjacent columns share cache lines, so several take a block of rows in turn.
       for (std::size_t done = 0; done < n; done += 32) {
-        by_columns(row, std::min(rows_, row + height), column + done,
+        by_columns(reader, row, std::min(rows_, row + height), column + done,
                    std::min<std::size_t>(32, n - done));
       }
     };
@@ -98,25 +99,42 @@ class Scan {
 
   [[nodiscard]] bool suits_rows() const {
     const Layout& layout = job_.samples.layout;
-    if (job_.steps || job_.weights || job_.mask || !output_.layout.run_starts.empty()) return false;
+    if (job_.weights || job_.mask || !output_.layout.run_starts.empty()) return false;
+    if (job_.steps && job_.nan_policy == NanPolicy::omit) return false;  // may need fewer steps
     return columns_ >= 8 &&
            (rows_ < 32 || std::abs(layout.column_stride) < std::abs(layout.row_stride));
   }
 
-  /// Gives up at the first sum that is not finite.
-  bool try_by_rows(std::size_t column, std::size_t n) {
+  /// Gives up at a fault, or at the first sum that is not finite.
+  bool try_by_rows(Reader& reader, std::size_t column, std::size_t n) {
+    const Kernels& kernels = reader.kernels();
     RowSums sums;
-    double buffer[RowSums::capacity];
+    const double* first = job_.samples.across(0, column, n, reader.spare_samples);
+    for (std::size_t i = 0; i < n; ++i) {
+      sums.constant[i] = initial_.empty() ? first[i] : initial_[(column + i) % initial_.size()];
+      sums.high[i] = job_.steps ? sums.constant[i] : 0;
+      sums.low[i] = 0;
+    }
     for (std::size_t row = 0; row < rows_ && !is_stopped_; ++row) {
-      const double* x = job_.samples.across(row, column, n, buffer);
-      const auto compute = [&](double* means) { return job_.kernels->scan_row(x, n, sums, means); };
+      const std::size_t block = row - row % block_size;
+      const double* steps =
+          job_.steps ? reader.steps(block, std::min(block_size, rows_ - block)) : nullptr;
+      if (reader.fault != Fault::none) return false;
+      const double* x = job_.samples.across(row, column, n, reader.spare_samples);
+      const auto compute = [&](double* means) {
+        if (steps == nullptr)
+          return kernels.sum_row(x, n, static_cast<double>(row + 1), sums, means);
+        const bool is_start = row == 0 && initial_.empty();
+        return kernels.step_row(x, n, is_start ? 1 : steps[row - block], sums, means);
+      };
       if (!output_.write(row, column, output_.layout.column_stride, n, compute)) return false;
       if ((row + 1) % rows_between_polls == 0) poll();
     }
     return true;
   }
 
-  void by_columns(std::size_t first, std::size_t last, std::size_t left, std::size_t width) {
+  void by_columns(Reader& reader, std::size_t first, std::size_t last, std::size_t left,
+                  std::size_t width) {
     std::vector<ColumnScan> scans;
     scans.reserve(width);
     for (std::size_t column = left; column < left + width; ++column) {
@@ -124,7 +142,6 @@ class Scan {
       if (!initial_.empty()) start = Moments::starting_at(initial_[column % initial_.size()]);
       scans.emplace_back(job_, column, first, start);
     }
-    Reader reader(job_);
     const std::size_t height = width > 4 ? 256 : block_size;
     for (std::size_t row = first; row < last && !is_stopped_; row += height) {
       const std::size_t n = std::min(height, last - row);

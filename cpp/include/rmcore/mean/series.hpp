@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <utility>
 
 #include "rmcore/mean/job.hpp"
 #include "rmcore/mean/moments.hpp"
@@ -131,11 +132,15 @@ inline bool add_stepped(Moments& moments, Reader& reader, Block block) {
   double* weights = reader.spare_weights;
   for (std::size_t first = 0; first < block.size;) {
     moments.step(block.x[first], steps[first]);
-    double total = moments.weights.total.high;
+    Wide<double> total = moments.weights.total;
+    double added = 0;  // kept apart for a few samples, so that the total's rounding cannot drift
+    double so_far = total.high;
     std::size_t last = ++first;
-    for (; last < block.size && steps[last] < 1 && total <= Weights::most_before_step; ++last) {
-      weights[last] = total * (steps[last] / (1 - steps[last]));
-      total += weights[last];
+    for (; last < block.size && steps[last] < 1 && so_far <= Weights::most_before_step; ++last) {
+      weights[last] = so_far * (steps[last] / (1 - steps[last]));
+      so_far += weights[last];
+      added += weights[last];
+      if (last % 16 == 0) so_far = (total += std::exchange(added, 0)).high;
     }
     add_block(moments, reader, {block.x + first, weights + first, last - first});
     first = last;

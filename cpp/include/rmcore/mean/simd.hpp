@@ -12,8 +12,8 @@
 namespace rmcore::inline RMCORE_ISA::mean_simd {
 
 inline constexpr means::Kernels kernels{
-    sum_deviations, sum_weights, has_nan, are_positive_and_finite, add_rows<>, evaluate,
-    scan_sums,      scan_steps,  scan_row};
+    sum_deviations, sum_weights, has_nan, are_positive_and_finite, add_rows<>, evaluate, scan_sums,
+    scan_steps,     sum_row,     step_row};
 
 /// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
 template <class T>

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "rmcore/mean/simd_scans.hpp"
 #include "rmcore/mean/simd_sums.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
@@ -95,25 +96,40 @@ inline void evaluate(means::Statistic statistic, means::Planes<const double> of,
   });
 }
 
-inline bool scan_row(const double* x, std::size_t n, means::RowSums& sums, double* out) {
-  const double count = ++sums.count;
-  if (count == 1) {
-    for (std::size_t i = 0; i < n; ++i) sums.high[i] = 0, sums.low[i] = 0, sums.constant[i] = x[i];
-  }
+/// `take(sum, sample)` changes a sum and returns the mean.
+template <class Take>
+RMCORE_INLINE bool scan_row(const double* x, std::size_t n, means::RowSums& sums, double* out,
+                            const Take& take) {
   bool is_finite = true;
   for_columns(n, [&]<class L>(L, std::size_t column) {
     const L sample = lanes::load<L>(x + column);
     Wide<L> sum{lanes::load<L>(sums.high + column), lanes::load<L>(sums.low + column)};
-    sum += sample;
+    const auto is_constant = sample == lanes::load<L>(sums.constant + column);
+    const L mean = take(sum, sample);
     lanes::store(sums.high + column, sum.high);
     lanes::store(sums.low + column, sum.low);
-    const auto is_constant = sample == lanes::load<L>(sums.constant + column);
     const L differ = lanes::splat<L>(means::not_a_number);
     lanes::store(sums.constant + column, lanes::select(is_constant, sample, differ));
-    lanes::store(out + column, lanes::select(is_constant, sample, sum.high / count));
+    lanes::store(out + column, lanes::select(is_constant, sample, mean));
     is_finite &= lanes::all(lanes::is_finite(sum.high));
   });
   return is_finite;
+}
+
+inline bool sum_row(const double* x, std::size_t n, double count, means::RowSums& sums,
+                    double* out) {
+  return scan_row(x, n, sums, out, [count]<class L>(Wide<L>& sum, L sample) {
+    return (sum += sample).high / count;
+  });
+}
+
+inline bool step_row(const double* x, std::size_t n, double step, means::RowSums& sums,
+                     double* out) {
+  return scan_row(x, n, sums, out, [step]<class L>(Wide<L>& mean, L sample) {
+    const L size = lanes::splat<L>(step);
+    mean = stepped(mean, size, 1 - size, size * sample);
+    return mean.high;
+  });
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

@@ -83,6 +83,15 @@ struct WeightedScan {
   }
 };
 
+/// kept * mean + pull, where kept = 1 - step. Whichever is the smaller is the better known.
+template <class L>
+RMCORE_INLINE means::Wide<L> stepped(means::Wide<L> mean, L step, L kept, L pull) {
+  const auto is_short = step <= 0.5;
+  const means::Wide<L> anchor = select(is_short, mean, means::Wide<L>{});
+  const L change = (pull + lanes::select(is_short, -step, kept) * mean.high) + anchor.low;
+  return means::normalized(anchor.high, change);
+}
+
 /// Four steps of w <- w - a * (w - x) are composed into one, whose rounding error is carried on.
 template <class L>
 struct SteppedScan {
@@ -107,13 +116,8 @@ struct SteppedScan {
     return move(step, kept, pull, out);
   }
 
-  /// w <- kept * w + pull, where kept = 1 - step. Whichever is the smaller is the better known.
   RMCORE_INLINE L move(L step, L kept, L pull, double* out) {
-    const auto is_short = step <= 0.5;
-    const L anchor = lanes::select(is_short, mean.high, L{});
-    const L change = (pull + lanes::select(is_short, -step, kept) * mean.high) +
-                     lanes::select(is_short, mean.low, L{});
-    mean = means::normalized(anchor, change);
+    mean = stepped(mean, step, kept, pull);
     lanes::store(out, mean.high);
     return mean.high;
   }

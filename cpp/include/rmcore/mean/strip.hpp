@@ -68,6 +68,9 @@ class Strip {
   /// Adds rows `first` to `last` of this strip's columns, which start at `column` in the job.
   bool add(Reader& reader, std::size_t column, std::size_t first, std::size_t last) {
     if (suits_rows(reader.job(), last - first)) first = add_by_rows(reader, column, first, last);
+    if (last - first < few_samples / 2) {
+      while (first < last && reader.fault == Fault::none) add_uneven_row(reader, column, first++);
+    }
     // All the columns take a block of rows in turn, while it is in the cache.
     for (std::size_t row = first; row < last && reader.fault == Fault::none; row += block_size) {
       change_each([&](Moments& moments, std::size_t own) {
@@ -93,8 +96,8 @@ class Strip {
   [[nodiscard]] bool suits_rows(const Job& job, std::size_t rows) const {
     if (!shares_weights() || job.mask || job.weights.layout.columns > 1) return false;
     const Layout& layout = job.samples.layout;
-    return rows < 128 ||
-           (columns_ >= 12 && std::abs(layout.column_stride) < std::abs(layout.row_stride));
+    return rows < 48 ||
+           (columns_ >= 24 && std::abs(layout.column_stride) < std::abs(layout.row_stride));
   }
 
   /// Returns the row at which it stopped: `last`, or one with a NaN that is not to propagate.
@@ -145,6 +148,36 @@ class Strip {
     }
     flush();
     return row;
+  }
+
+  /// A row in which each element may have a weight, a step or a gap of its own.
+  void add_uneven_row(Reader& reader, std::size_t column, std::size_t row) {
+    const Job& job = reader.job();
+    const bool has_one_weight = job.weights.layout.columns == 1;
+    const double* x = job.samples.across(row, column, columns_, reader.spare_samples);
+    const double* mask =
+        job.mask ? job.mask.across(row, column, columns_, reader.spare_samples + columns_)
+                 : nullptr;
+    const double* w = job.weights
+                          ? job.weights.across(row, has_one_weight ? 0 : column,
+                                               has_one_weight ? 1 : columns_, reader.spare_weights)
+                          : nullptr;
+    change_each([&](Moments& moments, std::size_t own) {
+      const double weight = w == nullptr ? 1 : w[has_one_weight ? 0 : own];
+      if (weight < 0) return reader.fail(Fault::weight);
+      if (mask != nullptr && mask[own] != 0) return true;
+      if (job.nan_policy != NanPolicy::propagate && std::isnan(x[own])) {
+        return job.nan_policy == NanPolicy::omit || reader.fail(Fault::nan);
+      }
+      if (job.steps) {
+        const double* step = reader.steps(moments.weights.count, 1);
+        if (step != nullptr) moments.step(x[own], *step);
+        return step != nullptr;
+      }
+      if (!is_valid_weight(weight)) return reader.fail(Fault::weight);
+      w == nullptr ? moments.add(x[own]) : moments.add(x[own], weight);
+      return true;
+    });
   }
 
   void add_group(const Kernels& kernels, RowGroup& group, const Weights& after) {

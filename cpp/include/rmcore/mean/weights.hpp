@@ -131,6 +131,8 @@ class Weights {
     total = times_power_of_two(total, shift);
     squares = times_power_of_two(squares, 2 * shift);
     pairs = times_power_of_two(pairs, 2 * shift);
+    // Squares that underflow to zero would read as weights of 1.
+    if (!empty()) squares.high = std::max(squares.high, std::numeric_limits<double>::denorm_min());
   }
 
  private:
