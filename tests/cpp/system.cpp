@@ -1,17 +1,204 @@
+// Systems through the C++ interface: solving, failing, and the loop in the caller's hands.
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <map>
 #include <random>
-#include <rmcore/system_solver.hpp>
 #include <span>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
 
 #include "check.hpp"
+#include "rmcore/solver.hpp"
+#include "rmcore/system_solver.hpp"
+
+using rmcore::Status;
+using rmcore::SystemResult;
+using rmcore::SystemSolver;
+using Point = std::vector<double>;
+
+namespace {
+
+/// Two curved equations with a root at (1, 2).
+struct Model {
+  std::mt19937_64 engine{1};
+  std::normal_distribution<double> noise = std::normal_distribution<double>(0, 0.5);
+
+  std::array<double, 2> operator()(std::span<const double> x) {
+    return {x[0] * x[1] - 2 + noise(engine), x[0] - x[1] + 1 + noise(engine)};
+  }
+};
+
+const Point start{3, 3};
+const rmcore::SystemOptions positive{.low = {0, 0}};
+
+/// The best possible standard errors after 10,000 evaluations are 0.0024 and 0.0037.
+void check_root(const SystemResult& result, double worst_error) {
+  CHECK(result.converged());
+  for (std::size_t i = 0; i < 2; ++i) {
+    CHECK(result.standard_error[i] < worst_error);
+    CHECK_NEAR(result.root[i], static_cast<double>(i + 1), 4 * result.standard_error[i]);
+    CHECK(result.low[i] < result.root[i] && result.root[i] < result.high[i]);
+  }
+}
+
+void solves_with_jacobian_and_covariance() {
+  const SystemResult result = rmcore::solve(Model(), start, positive);
+  check_root(result, 0.0055);
+  CHECK(result.evaluations == 10'000);
+  const Point jacobian{2, 1, 1, -1};
+  for (std::size_t k = 0; k < 4; ++k) CHECK_NEAR(result.slope[k], jacobian[k], 0.6);
+  CHECK(result.covariance[1] == result.covariance[2]);
+  CHECK_NEAR(std::sqrt(result.covariance[3]), result.standard_error[1], 1e-15);
+}
+
+void solves_exact_equations_to_the_last_digits() {
+  const auto g = [](const Point& x) { return Point{x[0] * x[0] + x[1] * x[1], x[0] / x[1]}; };
+  const SystemResult result = rmcore::solve(g, {1.0, 2.0}, {.target = {25, 0.75}});
+  CHECK(result.converged() && result.noiseless && result.evaluations < 600);
+  CHECK_NEAR(result.root[0], 3, 1e-13);
+  CHECK_NEAR(result.root[1], 4, 1e-13);
+}
+
+void stops_at_a_tolerance_for_each_unknown() {
+  const SystemResult result = rmcore::solve(Model(), start, {.low = {0, 0}, .atol = {1, 0.004}});
+  check_root(result, 0.0021);
+  CHECK(result.evaluations < 80'000);
+}
+
+void refuses_what_it_cannot_solve() {
+  CHECK(SystemSolver(Point(50, 1)).fault() == nullptr);
+  CHECK(SystemSolver(Point(51, 1)).fault() != nullptr);
+  CHECK(SystemSolver(start, {.target = {1}}).result().status == Status::invalid_argument);
+  CHECK(SystemSolver({start, {0, 0}, {0, 0}, {9, 9}, true}).fault() != nullptr);
+  const auto three = [](const Point&) { return Point(3); };
+  CHECK(rmcore::solve(three, start).status == Status::invalid_argument);
+  const auto not_a_number = [](const Point& x) { return Point{x[0], std::nan("")}; };
+  const SystemResult failed = rmcore::solve(not_a_number, start);
+  CHECK(failed.status == Status::non_finite && failed.last == start && std::isnan(failed.root[0]));
+}
+
+void chunks_do_not_change_the_points() {
+  const SystemResult one_by_one = rmcore::solve(Model(), start, positive);
+  for (const std::size_t chunk : {3U, 100'000U}) {
+    SystemSolver solver(start, positive);
+    Model g;
+    while (!solver.done()) {
+      Point x(2 * std::min(chunk, solver.wanted()));
+      solver.ask(x);
+      Point y;
+      for (std::size_t at = 0; at < x.size(); at += 2) {
+        for (const double value : g(std::span(x).subspan(at, 2))) y.push_back(value);
+      }
+      CHECK(solver.tell(x, y));
+    }
+    CHECK(solver.result().root == one_by_one.root);
+  }
+}
+
+void answers_may_be_late_shuffled_or_lost() {
+  for (const std::size_t outstanding : {10U, 300U}) {
+    SystemSolver solver(start, positive);
+    Model g;
+    std::deque<Point> waiting;
+    while (!solver.done()) {
+      while (waiting.size() < outstanding) waiting.push_back(solver.ask());
+      std::swap(waiting.front(), waiting[g.engine() % outstanding]);
+      if (g.engine() % 5 != 0) CHECK(solver.tell(waiting.front(), g(waiting.front())));
+      waiting.pop_front();
+    }
+    check_root(solver.result(), 0.008);
+  }
+}
+
+void answers_may_be_at_the_callers_points() {
+  for (const bool rounding : {true, false}) {
+    SystemSolver solver(start, positive);
+    Model g;
+    while (!solver.done()) {
+      Point x = solver.ask();
+      for (double& value : x) {
+        value = rounding ? std::round(value * 200) / 200 : value * (1 + 0.01 * g.noise(g.engine));
+      }
+      CHECK(solver.tell(x, g(x)));
+    }
+    check_root(solver.result(), 0.008);
+  }
+}
+
+using Fields = std::map<std::string, std::variant<bool, std::uint64_t, double, Point>>;
+
+bool load(SystemSolver& solver, const Fields& fields) {
+  return solver.visit([&](const char* name, auto& value) {
+    value = std::get<std::remove_reference_t<decltype(value)>>(fields.at(name));
+  });
+}
+
+Fields save(SystemSolver& solver) {
+  Fields fields;
+  CHECK(solver.visit([&](const char* name, auto& value) { fields[name] = value; }));
+  return fields;
+}
+
+void a_saved_state_goes_on_with_the_same_bits() {
+  SystemSolver solver(start, positive);
+  Model g;
+  while (!solver.done()) {
+    if (solver.evaluations() % 37 == 0) {
+      const Fields fields = save(solver);
+      solver = SystemSolver();
+      CHECK(load(solver, fields));
+    }
+    const Point x = solver.ask();
+    CHECK(solver.tell(x, g(x)));
+  }
+  const SystemResult unbroken = rmcore::solve(Model(), start, positive);
+  CHECK(solver.result().root == unbroken.root && solver.result().low == unbroken.low);
+}
+
+void a_damaged_state_is_refused_or_harmless() {
+  SystemSolver solver(start, {.low = {0, 0}, .max_evals = 100});
+  Model g;
+  CHECK(solver.run(g).evaluations == 100);
+  const Fields sound = save(solver);
+  const std::size_t length = std::get<Point>(sound.at("system_state")).size();
+  for (std::size_t at = 0; at < length; ++at) {
+    for (const double wrong : {-1.0, 0.0, std::numeric_limits<double>::quiet_NaN()}) {
+      Fields fields = sound;
+      std::get<Point>(fields["system_state"])[at] = wrong;
+      if (!load(solver, fields)) continue;
+      CHECK(solver.set_goal({.atol = {}, .max_evals = 200}) == nullptr);
+      CHECK(solver.run(g).evaluations <= 200);
+    }
+  }
+  Fields cut = sound;
+  std::get<Point>(cut["system_state"]).pop_back();
+  CHECK(!load(solver, cut));
+}
+
+void memory_does_not_grow_with_the_run() {
+  SystemSolver solver(start, {.low = {0, 0}, .max_evals = 300'000});
+  check_root(solver.run(Model()), 0.001);
+  CHECK(std::get<Point>(save(solver).at("system_state")).size() < 4000);
+}
+
+}  // namespace
 
 int main() {
-  std::mt19937_64 engine(1);
-  std::normal_distribution<double> noise;
-  const auto g = [&](std::span<const double> x) {
-    return std::array{x[0] + x[1] - 3 + noise(engine), x[0] - x[1] + 1 + noise(engine)};
-  };
-  const auto result = rmcore::solve(g, {0.0, 0.0});
-  CHECK(result.converged());
-  CHECK_NEAR(result.root[1], 2, 0.05);
+  solves_with_jacobian_and_covariance();
+  solves_exact_equations_to_the_last_digits();
+  stops_at_a_tolerance_for_each_unknown();
+  refuses_what_it_cannot_solve();
+  chunks_do_not_change_the_points();
+  answers_may_be_late_shuffled_or_lost();
+  answers_may_be_at_the_callers_points();
+  a_saved_state_goes_on_with_the_same_bits();
+  a_damaged_state_is_refused_or_harmless();
+  memory_does_not_grow_with_the_run();
 }

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "solve/basic_solver.hpp"
-#include "solve/problem.hpp"
-#include "status.hpp"
-#include "system/method.hpp"
+#include "rmcore/solve/basic_solver.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/status.hpp"
+#include "rmcore/system/method.hpp"
 
 namespace rmcore {
 

@@ -1,170 +1,158 @@
-// How far each direction of the frame may reach before the equations stop being linear.
+// Two tests of the linear model: whether the probes sag, and whether the scouts fall short.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <limits>
 #include <vector>
 
-#include "fit.hpp"
-#include "matrix.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/system/evidence.hpp"
+#include "rmcore/system/fit.hpp"
+#include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
 
-/// The second-order term allowed at a probe, over the first-order term. Pairs cancel it, and the
-/// third-order term that they leave in the slope is near its square.
-inline constexpr double allowed_bend = 0.2;
-inline constexpr double unlimited = std::numeric_limits<double>::infinity();
+/// How far the midpoint of a pair of probes lies off the linear model, and how many observations
+/// that is worth.
+struct Sag {
+  Vector value;
+  double count = 0;
+};
 
-/// The recent chords that lie along direction j, give or take `tilt`, newest first.
-[[nodiscard]] inline std::vector<const Chord*> chords_along(const Fit& fit, std::size_t j,
-                                                            double tilt) {
-  constexpr std::size_t memory = 8;  // stages; a false alarm must not last
-  std::vector<const Chord*> found;
-  for (std::size_t k = j; k < fit.chords.size(); k += fit.size()) {
-    const Chord& chord = fit.chords[k];
-    if (fit.neighbours[chord.neighbour].age >= memory) break;
-    if (chord.half[j] > 0 && norm(chord.half) <= std::hypot(1, tilt) * chord.half[j]) {
-      found.push_back(&chord);
+/// For each unknown, the sag of probes that move it by its whole extent, fitted as a square of
+/// that move.
+[[nodiscard]] inline std::vector<Sag> sags(const Fit& fit) {
+  const std::size_t size = fit.size();
+  std::vector<Sag> pooled(size, {Vector(size)});
+  for (const Neighbour& near : fit.neighbours) {
+    if (near.age >= recent_stages) break;
+    Matrix products(size);
+    Vector sums(size);
+    Vector squares(size);
+    for (const Chord& chord : near.probes) {
+      if (chord.count == 0 || !(chord.length <= longest_chord)) continue;
+      const Vector skew =
+          fit.to_frame * difference(difference(chord.ends[0].x, chord.reach), near.level.x);
+      Vector sag = difference(difference(chord.ends[0].y, chord.rise), near.level.y);
+      add(sag, -1, fit.response * skew);
+      const double count = 1 / (1 / chord.count + quadratic(fit.spread, skew));
+      for (std::size_t i = 0; i < size; ++i) {
+        const double feature = square(chord.reach[i] / fit.extents[i]);
+        add(products[i], count * feature, sag);
+        sums[i] += count * feature;
+        squares[i] += count * square(feature);
+      }
+    }
+    for (std::size_t i = 0; i < size; ++i) {
+      if (!(squares[i] > 1e-9)) continue;
+      // The chords of a stage share the noise of its centre.
+      const double variance = 1 / squares[i] + square(sums[i] / squares[i]) / near.level.count;
+      pooled[i].count += near.closeness / variance;
+      add(pooled[i].value, near.closeness / variance / squares[i], products[i]);
     }
   }
-  return found;
-}
-
-/// How far the midpoints of the chords along j lie off the linear model, at one frame's length.
-/// The count says how many observations that is worth.
-[[nodiscard]] inline Cell sag_along(const Fit& fit, std::size_t j) {
-  Cell sag{Vector(fit.size()), Vector(fit.size())};
-  for (const Chord* chord : chords_along(fit, j, 0.7)) {
-    if (chord->sag_count == 0 || chord->half[j] > longest_chord) continue;
-    const double reach = square(chord->half[j]);
-    sag.absorb(sag.x, combine(1 / reach, chord->sag, -1 / reach, fit.jacobian * chord->skew),
-               square(reach) * chord->sag_count);
+  for (Sag& sag : pooled) {
+    if (sag.count > 0) scale(sag.value, 1 / sag.count);
   }
-  return sag;
+  return pooled;
 }
 
-/// For each direction, the sag that is beyond doubt, as the move that would cause it. That move is
-/// measured against the direction itself and against each unknown's extent in the frame.
-[[nodiscard]] inline Vector bends(const Fit& fit, const Matrix& frame) {
+/// For each unknown, the second-order term at its probes over the first-order term, as far as it
+/// is beyond doubt. The sag is turned into the move that would cause it, and that is measured
+/// against the frame's extents, so it does not depend on how the equations are written.
+[[nodiscard]] inline Vector bends(const Fit& fit, double caution) {
   const std::size_t size = fit.size();
-  const Basis& basis = fit.basis;
-  const Matrix directions = frame * basis.mix;
-  const Vector extents = row_extents(frame);
-  Vector strength(size);
-  Vector doubt(size);  // each unknown's move for unit noise
-  for (std::size_t k = 0; k < size; ++k) {
-    strength[k] = std::max(basis.strength[k], 2 * basis.error[k]);
-    if (!basis.resolved(k)) continue;
-    for (std::size_t i = 0; i < size; ++i) doubt[i] += square(directions(i, k) / strength[k]);
+  const std::size_t rank = fit.newton.rank;
+  const Matrix directions = in_units(fit.frame * fit.basis.direction, fit.extents);
+  const Matrix to_move = in_units(fit.frame * fit.newton.undo, fit.extents);
+  Vector doubt(size);  // the variance of each unknown's move, for unit noise
+  for (std::size_t k = 0; k < rank; ++k) {
+    for (std::size_t i = 0; i < size; ++i)
+      doubt[i] += square(directions(i, k) / fit.basis.strength[k]);
   }
-  const double margin = 1 + std::sqrt(2 * std::log(static_cast<double>(size) + 1));
+  const double margin = caution * std::sqrt(2 * std::log(static_cast<double>(size) + 1));
 
-  Vector result(size);
-  for (std::size_t j = 0; j < size; ++j) {
-    const Cell sag = sag_along(fit, j);
+  Vector result;
+  for (const Sag& sag : sags(fit)) {
+    double& bend = result.emplace_back(0);
     if (sag.count == 0) continue;
     const double error = 1 / std::sqrt(sag.count);
-    Vector rest = fit.whiten * sag.y;
-    Vector move(size);
-    double own = 0;
-    for (std::size_t n = 0; n < basis.rank; ++n) {
-      const std::size_t k = basis.order[n];
-      const double part = dot(rest, basis.unit[k]);
-      add(rest, -part, basis.unit[k]);
-      add(move, part / strength[k], directions[k]);
-      if (k == j) own = std::abs(part) - margin * error;
-    }
-    const auto unexplained = static_cast<double>(size - basis.rank);
-    if (!basis.resolved(j)) own = norm(rest) - (std::sqrt(unexplained) + margin) * error;
-    result[j] = std::max(own / strength[j], 0.0);
+    const Vector move = to_move * sag.value;
     for (std::size_t i = 0; i < size; ++i) {
-      const double certain = std::abs(move[i]) - margin * error * std::sqrt(doubt[i]);
-      result[j] = std::max(result[j], certain / extents[i]);
+      bend = std::max(bend, std::abs(move[i]) - margin * error * std::sqrt(doubt[i]));
     }
+    if (rank == size) continue;
+    // What no move explains is held against the largest response that could have gone unseen.
+    const Vector rest = difference(sag.value, fit.response * (fit.newton.undo * sag.value));
+    const double by_chance = std::sqrt(static_cast<double>(size - rank)) + margin + 1.25;
+    const double unseen = 3.0 * fit.basis.error[rank];
+    bend = std::max(bend, (norm(fit.whiten * rest) - by_chance * error) / unseen);
   }
   return result;
 }
 
-/// The length at which the response along j stops growing, if it is seen to. An S-shaped equation
-/// has no sag about its middle, so this compares chords of different lengths.
-[[nodiscard]] inline double saturation(const Fit& fit, std::size_t j, View units) {
-  std::vector<const Chord*> chords = chords_along(fit, j, 0.1);
-  std::erase_if(chords, [](const Chord* chord) { return chord->count == 0; });
-  const auto misfit = [&](double knee) {
-    Vector sum(fit.size());
-    double total = 0;
-    double weight = 0;
-    for (const Chord* chord : chords) {
-      const double length = std::min(chord->half[j], knee);
-      weight += chord->count * square(length);
-      for (std::size_t i = 0; i < sum.size(); ++i) {
-        sum[i] += chord->count * length * chord->rise[i] / units[i];
-        total += chord->count * square(chord->rise[i] / units[i]);
-      }
-    }
-    return total - dot(sum, sum) / weight;
-  };
-  if (chords.size() < 2) return unlimited;
-  const double linear = misfit(unlimited);
-  const auto by_chance = static_cast<double>((chords.size() - 1) * fit.size());
-  double least = std::min(linear - (fit.basis.resolved(j) ? 10 : 5), (linear + by_chance) / 2);
-  double best = unlimited;
-  for (const Chord* chord : chords) {
-    const double candidate = misfit(chord->half[j]);
-    if (candidate < least) {
-      least = candidate;
-      best = chord->half[j];
-    }
-  }
-  return best;
-}
-
-/// The most that probes along j are seen to disturb one equation, in its standard deviations.
-struct Effect {
-  double size = 0;
-  double error = 0;
-  bool felt = false;
-  bool growing = false;
+/// The part of the linear model's response that the scouts do not show. It is positive if the
+/// equations level off, which a sag need not reveal: an S-shaped one has none about its middle.
+struct Shortfall {
+  double value = 0;
+  double error = unbounded;
 };
 
-/// Shorter chords count in full, so that a response that has stopped growing is still noticed.
-[[nodiscard]] inline Effect effect_along(const Fit& fit, std::size_t j) {
-  constexpr std::size_t most_chords = 5;
-  const double margin = 1 + std::sqrt(2 * std::log(2 * static_cast<double>(fit.size())));
-  Effect effect;
-  Cell rise{Vector(fit.size()), Vector(fit.size())};
-  Cell sag = rise;
-  std::size_t taken = 0;
-  for (const Chord* chord : chords_along(fit, j, 0.7)) {
-    if (chord->sag_count == 0 || chord->half[j] > 1.5 || ++taken > most_chords) continue;
-    effect.growing = effect.growing || (taken == 2 && chord->half[j] < 0.7);
-    rise.absorb(rise.x, chord->rise, chord->count);
-    sag.absorb(sag.x, chord->sag, chord->sag_count);
-    for (const Cell* part : {&rise, &sag}) {
-      for (std::size_t i = 0; i < fit.size(); ++i) {
-        if (!fit.noisy(i)) continue;
-        const double size = std::abs(part->y[i]) / std::sqrt(fit.noise(i, i));
-        if (size * std::sqrt(part->count) > margin) {
-          effect.felt = true;
-          effect.size = std::max(effect.size, size);
-        }
-        if (chord->half[j] > 0.6) effect.error = 1 / std::sqrt(rise.count);
+[[nodiscard]] inline Shortfall shortfall(const Fit& fit) {
+  const auto d = static_cast<double>(fit.size());
+  const Matrix response = fit.whiten * fit.response;
+  double signal = 0;
+  double missing = 0;
+  double variance = 0;
+  for (std::size_t j = 0; j < fit.size(); ++j) {
+    // The stages share the model's error, so they are pooled first.
+    Cell pooled{Vector(fit.size()), Vector(fit.size())};
+    for (const Neighbour& near : fit.neighbours) {
+      if (near.scouts.empty()) break;
+      const Chord& scout = near.scouts[j];
+      if (scout.scouting()) pooled.absorb(scout.half, scout.rise, scout.count);
+    }
+    if (pooled.count == 0) continue;
+    const Vector expected = response * pooled.x;
+    const double doubt = quadratic(fit.spread, pooled.x);
+    const double weight = 1 / (doubt + 1 / pooled.count);
+    const double squares = dot(expected, expected) - d * doubt;
+    signal += weight * squares;
+    missing += weight * (squares - dot(expected, fit.whiten * pooled.y));
+    variance += weight * dot(expected, expected) + d * square(weight * doubt);
+  }
+  if (!(signal > 0)) return {};
+  return {missing / signal, std::sqrt(variance) / signal};
+}
+
+/// For each unknown, its true error over what the probes' slopes imply. The scouts moved it by a
+/// known amount, which those slopes misjudge by a term that grows with the square of the length.
+[[nodiscard]] inline Vector secant_corrections(const Fit& fit, const Matrix& to_root) {
+  const std::size_t size = fit.size();
+  Vector moved(size);
+  Vector inferred(size);
+  Vector range(size);
+  for (const Neighbour& near : fit.neighbours) {
+    for (const Chord& scout : near.scouts) {
+      if (!scout.scouting()) continue;
+      const Vector move = to_root * scout.rise;
+      for (std::size_t i = 0; i < size; ++i) {
+        const double weight = near.closeness * scout.count * scout.reach[i] / fit.extents[i];
+        moved[i] += weight * scout.reach[i];
+        inferred[i] += weight * move[i];
+        range[i] += weight * scout.reach[i] * square(scout.length);
       }
     }
   }
-  return effect;
-}
-
-/// Growth goes only halfway, in logarithms, toward a length that was lately found too great.
-[[nodiscard]] inline double short_of_failures(const Fit& fit, std::size_t j) {
-  double limit = unlimited;
-  for (const Chord* chord : chords_along(fit, j, 0.7)) {
-    const auto& marked = fit.neighbours[chord->neighbour].stage->too_wide;
-    if (std::ranges::count(marked, j) > 0) limit = std::min(limit, std::sqrt(chord->half[j]));
+  Vector corrections(size, 1);
+  for (std::size_t i = 0; i < size; ++i) {
+    if (!(inferred[i] > 0)) continue;
+    const double squared = range[i] / moved[i];
+    const double found = (squared - moved[i] / inferred[i]) / (squared - 1);
+    corrections[i] = std::clamp(found, 0.9, 1.3);
   }
-  return limit;
+  return corrections;
 }
 
 }  // namespace rmcore::detail::system

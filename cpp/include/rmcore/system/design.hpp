@@ -4,122 +4,109 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <limits>
 #include <numeric>
 #include <span>
-#include <vector>
 
-#include "../bounds.hpp"
-#include "matrix.hpp"
-#include "stage.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/stage.hpp"
 
 namespace rmcore::detail::system {
 
-using Box = std::span<const Bounds<double>>;
+using Box = std::span<const Bounds<>>;
 
-inline constexpr double most_probe_share = 0.6;
+/// Scouts go this many frames out. They only test the linear model, so a few of them suffice.
+inline constexpr double scouting_range = 3;
 
-/// A start strictly within its bounds, for one that is missing or on a bound.
-[[nodiscard]] inline double inside(double start, Bounds<double> bounds) {
+/// The distance to the nearer bound.
+[[nodiscard]] inline double room(double x, Bounds<> bounds) {
+  return std::min(x - bounds.low, bounds.high - x);
+}
+
+/// A start strictly within its bounds, also for one that is missing or on a bound.
+[[nodiscard]] inline double inside(double start, Bounds<> bounds) {
   if (std::isnan(start)) return std::midpoint(bounds.low, bounds.high);
-  if (bounds.low < start && start < bounds.high) return start;
+  if (room(start, bounds) > 0) return start;
   const double other = start == bounds.low ? bounds.high : bounds.low;
   const double way = std::min(std::abs(other - start), start != 0 ? std::abs(start) : 1.0);
   const double moved = start + std::copysign(way / 10, other - start);
   return moved != start && std::isfinite(moved) ? moved : std::nextafter(start, other);
 }
 
-/// The largest multiple of `move` that takes no unknown more than `part` of its way to a bound.
-[[nodiscard]] inline double room_for(View move, View from, Box box, double part) {
-  double room = std::numeric_limits<double>::infinity();
-  for (std::size_t i = 0; i < move.size(); ++i) {
-    if (move[i] == 0) continue;
-    room = std::min(room, part * ((move[i] > 0 ? box[i].high : box[i].low) - from[i]) / move[i]);
-  }
-  return room;
-}
-
-/// from + factor * move, but no unknown is rounded onto a bound or out of range.
-[[nodiscard]] inline Vector advance(View from, double factor, View move, Box box) {
-  Vector to = combine(1, from, factor, move);
+/// from + shift, but an unknown that would not end strictly within its bounds stays where it is.
+[[nodiscard]] inline Vector advance(View from, View shift, Box box) {
+  Vector to = combine(1, from, 1, shift);
   for (std::size_t i = 0; i < to.size(); ++i) {
     if (!(box[i].low < to[i] && to[i] < box[i].high)) to[i] = from[i];
   }
   return to;
 }
 
-/// Probes at centre +- direction j, drawn in if a bound is near. If that would leave little of
-/// them, both go to the free side: a root beside a bound still needs its slope.
-inline void place_pair(Stage& stage, std::size_t j, View direction, Box box) {
-  constexpr double part = 0.7;
-  const Vector& centre = stage.centre;
-  Vector up(direction.begin(), direction.end());
-  Vector down = combine(0, up, -1, up);
-  const double room_up = room_for(up, centre, box, part);
-  const double room_down = room_for(down, centre, box, part);
-  double factor = std::min({1.0, room_up, room_down});
-  if (factor < 1.0 / 3) {
-    stage.one_sided.push_back(j);
-    if (room_up > room_down) down = up;
-    factor = std::clamp(std::max(room_up, room_down) / 2, 1.0 / 3, 1.0);
-    for (std::size_t i = 0; i < centre.size(); ++i) {
-      up[i] = std::clamp(2 * factor * down[i], part * (box[i].low - centre[i]),
-                         part * (box[i].high - centre[i]));
-      down[i] = up[i] / 2;
-    }
-    factor = 1;
+/// Adds cells at centre +- reach. If an unknown would go more than `part` of its way to a bound,
+/// both are shifted inward: a root beside a bound still needs its slope.
+inline void place_pair(Stage& stage, View reach, Box box, double part) {
+  Vector shift(reach.size());
+  for (std::size_t i = 0; i < shift.size(); ++i) {
+    const double x = stage.centre[i];
+    const double length = std::abs(reach[i]);
+    // A long pair is searching, and what it seeks may lie close to the bound.
+    const double allowed = std::clamp(1 - room(x, box[i]) / (2 * length), part, 0.9);
+    shift[i] = std::max(shift[i], length - allowed * (x - box[i].low));
+    shift[i] = std::min(shift[i], allowed * (box[i].high - x) - length);
   }
-  const Vector zeros(centre.size());
-  stage.cells.push_back({advance(centre, factor, up, box), zeros, 0, zeros});
-  stage.cells.push_back({advance(centre, factor, down, box), zeros, 0, zeros});
+  const Vector zeros(shift.size());
+  for (const double side : {1, -1}) {
+    stage.cells.push_back(
+        {advance(stage.centre, combine(side, reach, 1, shift), box), zeros, zeros});
+  }
 }
 
-/// What the probes should achieve once `pooled` evaluations near the root are in.
-struct Ambition {
-  double strength;  // the response of a probe, in standard deviations of one observation
-  double ceiling;
-  double share;  // of the evaluations that go to probes
-
-  Ambition(std::size_t size, double pooled) {
-    const auto d = static_cast<double>(size);
-    // Each response should stand so many standard errors from zero. The slope's errors add
-    // d / signal^2 to the root's relative variance, which thus vanishes slowly.
-    const double signal_squared = (20 + 4 * d) * std::pow(std::max(pooled / d / 100, 1.0), 0.25);
-    // Wide probes risk bias and many probes cost precision, so both shrink together.
-    const double product = signal_squared * d / pooled;  // share * strength^2
-    share = std::clamp(std::cbrt(product / 9), 0.02, 0.6);
-    ceiling = 0.6 * std::max(d / 5, 1.0);
-    strength = std::min(std::sqrt(product / share), ceiling);
-    share = std::min(product / square(strength), 0.6);
+/// Scouts stay symmetric if they can, by stopping short of a bound.
+inline void place_scouts(Stage& stage, View direction, Box box) {
+  constexpr double part = 0.85;
+  double range = scouting_range;
+  for (std::size_t i = 0; i < direction.size(); ++i) {
+    const double fits = part * room(stage.centre[i], box[i]) / std::abs(direction[i]);
+    if (fits > scouting_range / 2) range = std::min(range, fits);
+    range = std::min(range, 0.45 * (box[i].high - box[i].low) / std::abs(direction[i]));
   }
+  place_pair(stage, scaled(range, direction), box, part);
+}
+
+[[nodiscard]] inline double smallest_stage(std::size_t unknowns) {
+  return 24 + 6 * static_cast<double>(unknowns);
+}
+
+struct Layout {
+  Stage stage;
+  Vector counts;  // of evaluations in each cell
 };
 
-[[nodiscard]] inline double smallest_stage(std::size_t size) {
-  return 24 + 4 * static_cast<double>(size);
-}
-
-/// Lays out a stage of about `evaluations`, of which direction j gets `shares[j]`.
-/// `counts` receives the number for each cell.
-[[nodiscard]] inline Stage lay_out(const Vector& centre, const Matrix& frame, Box box,
-                                   double evaluations, View shares, Vector& counts) {
+/// A stage of about `evaluations`, of which `share` are away from the centre. Their number is a
+/// multiple of 8, which suits a pool of workers.
+[[nodiscard]] inline Layout lay_out(const Vector& centre, const Matrix& frame, Box box,
+                                    double evaluations, double share) {
+  const double scouting_share = 0.125;
   const std::size_t size = centre.size();
-  Stage stage{centre, {}, {}, {}};
-  double probe_share = 0;
-  for (const double share : shares) probe_share += share;
-  const auto at_centre = static_cast<std::size_t>(std::ceil((1 - probe_share) * evaluations));
-  const std::size_t batches = std::min(at_centre, most_batches(size));
-  stage.cells.assign(batches, {centre, Vector(size)});
-  counts.clear();
-  for (std::size_t k = 0; k < batches; ++k) {
-    const std::size_t length = (at_centre + k) / batches;
-    counts.push_back(static_cast<double>(length));
+  const auto cells = static_cast<double>(2 * size);
+  const double per_cell = share * evaluations / cells;
+  const double per_probe = std::max(std::round((1 - scouting_share) * per_cell), 1.0);
+  const double per_scout = std::max(std::round(scouting_share * per_cell), 1.0);
+  const double away = cells * (per_probe + per_scout);
+  const double at_centre = 8 * std::ceil((away + (1 - share) * evaluations) / 8) - away;
+  const double batches = std::min(at_centre, static_cast<double>(most_batches(size)));
+
+  Layout layout{{centre, {}}, {}};
+  while (static_cast<double>(layout.counts.size()) < batches) {
+    const auto before = static_cast<double>(layout.counts.size());
+    layout.stage.cells.push_back({centre, Vector(size)});
+    layout.counts.push_back(std::floor((at_centre + before) / batches));
   }
-  for (std::size_t j = 0; j < size; ++j) {
-    place_pair(stage, j, frame[j], box);
-    const double each = std::max(std::round(shares[j] * evaluations / 2), 1.0);
-    counts.insert(counts.end(), 2, each);
-  }
-  return stage;
+  for (std::size_t j = 0; j < size; ++j) place_pair(layout.stage, frame[j], box, 0.5);
+  for (std::size_t j = 0; j < size; ++j) place_scouts(layout.stage, frame[j], box);
+  layout.counts.insert(layout.counts.end(), 2 * size, per_probe);
+  layout.counts.insert(layout.counts.end(), 2 * size, per_scout);
+  return layout;
 }
 
 }  // namespace rmcore::detail::system

@@ -4,156 +4,186 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <vector>
+#include <utility>
 
-#include "../solve/problem.hpp"
-#include "../solve/quantiles.hpp"
-#include "../status.hpp"
-#include "curvature.hpp"
-#include "design.hpp"
-#include "fit.hpp"
-#include "matrix.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/quantiles.hpp"
+#include "rmcore/status.hpp"
+#include "rmcore/system/curvature.hpp"
+#include "rmcore/system/design.hpp"
+#include "rmcore/system/fit.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/noise.hpp"
 
 namespace rmcore::detail::system {
 
-/// A response must stand so far out of the noise before a root rests on it. It is looked for in
-/// every stage, so the bar is higher than that of a single test.
-inline constexpr double proving_excess = 3.2;
+/// A response must stand so many standard errors above noise before a root rests on it.
+inline constexpr double proving_excess = 2.8;
 
-struct Root {
-  Vector root;
-  Matrix covariance;
-  Vector dof;  // of each variance, with the Jacobian's error counted in
-};
-
-/// Needs a fit of full rank.
-[[nodiscard]] inline Root estimate_root(const Fit& fit, const Matrix& frame, View centre) {
-  const std::size_t size = fit.size();
-  const Matrix to_root = frame * fit.undo;
-  const Scatter scatter = scatter_of(
-      fit, [](const Neighbour& near) { return square(near.share) / near.level.count; },
-      [&](const Vector& deviation) { return to_root * deviation; });
-  const Matrix single = scatter.covariance();
-  Root estimate{combine(1, centre, 1, frame * fit.newton), single, Vector(size)};
-
-  // The Jacobian's error acts over the way from the pooled centres to the root.
-  const double extrapolation = quadratic(fit.spread, difference(fit.newton, fit.offset));
-  scale(estimate.covariance.values, 1 / fit.level.count + extrapolation);
-
-  // Stages may disagree by more than their noise, as where an equation has none.
-  Vector disagreement(size);
-  for (const Neighbour& near : fit.neighbours) {
-    Vector gap = to_root * difference(near.level.y, fit.level.y);
-    add(gap, -1, difference(near.level.x, fit.level.x));
-    for (std::size_t i = 0; i < size; ++i) disagreement[i] += square(near.share * gap[i]);
+/// The error that rounding in the equations leaves in each unknown.
+[[nodiscard]] inline Vector rounding_errors(const Fit& fit) {
+  const Matrix to_root = fit.frame * fit.newton.undo;
+  Vector errors(fit.size());
+  for (std::size_t e = 0; e < fit.size(); ++e) {
+    for (std::size_t i = 0; i < fit.size(); ++i)
+      errors[i] += std::abs(to_root(i, e)) * fit.rounding[e];
   }
-  const Vector correction = frame * difference(fit.newton, fit.offset);
-  for (std::size_t i = 0; i < size; ++i) {
-    double& variance = estimate.covariance(i, i);
-    const double misfit = disagreement[i] + square(square(allowed_bend) * correction[i]);
-    variance += std::max(misfit - 3 * variance, 0.0) + square(4e-16 * estimate.root[i]);
-    const double slope_error =
-        single(i, i) > 0 ? quadratic(fit.spread, fit.to_frame * single[i]) / single(i, i) : 0;
-    const double dof = scatter.dof() / (scatter.inflation(i) > 1 ? 3 : 1);
-    estimate.dof[i] = 1 / (1 / std::max(dof, 1.0) + 2 * slope_error);
-  }
-  return estimate;
-}
-
-/// How far the pooled level is from zero, in standard deviations of a chi statistic, leaving out
-/// what a negligible move would remove.
-[[nodiscard]] inline double level_excess(const Fit& fit) {
-  Vector rest = fit.whiten * fit.level.y;
-  double explained = 0;
-  for (std::size_t n = 0; n < fit.basis.rank; ++n) {
-    const std::size_t j = fit.basis.order[n];
-    const double part = dot(rest, fit.basis.unit[j]);
-    add(rest, -part, fit.basis.unit[j]);
-    explained += square(std::max(std::abs(part) - 0.02 * fit.basis.strength[j], 0.0));
-  }
-  const double unexplained = fit.basis.rank < fit.size() ? dot(rest, rest) : 0;
-  return std::sqrt((explained + unexplained) * fit.level.count) -
-         2 * std::sqrt(static_cast<double>(fit.size()));
-}
-
-/// The directions along which no response is proved, each scaled to a largest entry of 1.
-/// An entry that is within its error of zero is zero.
-[[nodiscard]] inline std::vector<Vector> free_directions(const Fit& fit, const Matrix& frame) {
-  const Basis& basis = fit.basis;
-  const Matrix directions = frame * basis.mix;
-  std::vector<Vector> found;
-  for (std::size_t j = 0; j < fit.size(); ++j) {
-    if (basis.excess[j] > proving_excess) continue;
-    Vector direction(directions[j].begin(), directions[j].end());
-    for (std::size_t i = 0; i < fit.size(); ++i) {
-      double doubt = 0;
-      for (std::size_t k = 0; k < fit.size(); ++k) {
-        if (basis.excess[k] > proving_excess) doubt += square(directions(i, k) / basis.strength[k]);
-      }
-      if (std::abs(direction[i]) < 4 * basis.error[j] * std::sqrt(doubt)) direction[i] = 0;
-    }
-    if (largest(direction) == 0) direction.assign(directions[j].begin(), directions[j].end());
-    scale(direction, 1 / *std::ranges::max_element(direction, {}, square));
-    found.push_back(std::move(direction));
-  }
-  return found;
+  return errors;
 }
 
 /// Whether equations without noise are met to the last digits that a step could gain.
-[[nodiscard]] inline bool is_solved(const Fit& fit, const Matrix& frame, View centre) {
-  if (!fit.exact() || !free_directions(fit, frame).empty()) return false;
-  const Vector shift = frame * fit.newton;
-  const Vector extents = row_extents(frame);
+[[nodiscard]] inline bool is_solved(const Fit& fit) {
+  if (!fit.exact() || fit.basis.rank(proving_excess) < fit.size()) return false;
+  const Vector shift = fit.frame * fit.newton.move;
+  const Vector rounding = rounding_errors(fit);
   for (std::size_t i = 0; i < fit.size(); ++i) {
-    if (!(std::abs(shift[i]) <= 1e-15 * std::abs(centre[i]) + 1e-9 * extents[i])) return false;
+    if (!(std::abs(shift[i]) <= 4 * rounding[i] + 1e-9 * fit.extents[i])) return false;
   }
   return true;
 }
 
-[[nodiscard]] inline Estimate conclude(const Fit& fit, const Matrix& frame, const Vector& centre,
-                                       Box box, bool travelling, double confidence) {
+/// Fills in the root with its covariance and intervals, whatever the bounds. Needs full rank.
+inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   const std::size_t size = fit.size();
-  Estimate result(size);
-  result.last = centre;
+  const Matrix to_root = fit.frame * fit.newton.undo;
+  const Scatter scatter =
+      fit.scatter([](const Neighbour& near) { return square(near.share) / near.level.count; },
+                  [&](const Vector& deviation) { return to_root * deviation; });
+  const Matrix single = scatter.covariance();
+  result.root = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
+
+  // The Jacobian's error acts over the way from the pooled centres to the root.
+  const Vector way = difference(fit.newton.move, fit.offset);
+  Matrix covariance = single;
+  scale(covariance.values, 1 / fit.level.count + quadratic(fit.spread, way));
+  const Vector corrections = secant_corrections(fit, to_root);
+  for (std::size_t j = 0; j < size; ++j) {
+    for (std::size_t i = 0; i < size; ++i) covariance(i, j) *= corrections[i] * corrections[j];
+  }
+
+  // Stages may disagree by more than their noise, as where an equation has none.
+  Vector misfit = scaled(2 * model_error, fit.frame * way);
+  for (const Neighbour& near : fit.neighbours) {
+    Vector gap = to_root * difference(near.level.y, fit.level.y);
+    add(gap, -1, difference(near.level.x, fit.level.x));
+    for (std::size_t i = 0; i < size; ++i) misfit[i] = std::hypot(misfit[i], near.share * gap[i]);
+  }
+
+  const Vector rounding = rounding_errors(fit);
+  const double z = normal_critical(confidence);
+  for (std::size_t i = 0; i < size; ++i) {
+    double& variance = covariance(i, i);
+    variance += std::max(square(misfit[i]) - 3 * variance, 0.0) + square(rounding[i]);
+    // The Jacobian's error also makes the variance itself uncertain, as few batches do.
+    const double slope_error =
+        single(i, i) > 0 ? quadratic(fit.spread, fit.to_frame * single[i]) / single(i, i) : 0;
+    const double batches = std::max(scatter.dof(i), 1.0);
+    const double dof = 1 / (1 / batches + 2 * slope_error);
+    result.standard_error[i] = std::sqrt(variance);
+    result.low[i] = result.root[i] - student_critical(z, dof) * result.standard_error[i];
+    result.high[i] = result.root[i] + (result.root[i] - result.low[i]);
+    result.provisional = result.provisional || dof < 15;
+  }
+  result.covariance = std::move(covariance.values);
+}
+
+/// Whether the equations were seen to be met: the pooled level is within its noise of zero, or of
+/// what a negligible move would make zero. A root is never a mere extrapolation.
+[[nodiscard]] inline bool level_is_met(const Fit& fit) {
+  Vector level = fit.whiten * fit.level.y;
+  for (std::size_t k = 0; k < fit.newton.rank; ++k) {
+    const double negligible = model_error * fit.basis.strength[k];
+    add(level, -std::clamp(dot(level, fit.basis.unit[k]), -negligible, negligible),
+        fit.basis.unit[k]);
+  }
+  return norm(level) * std::sqrt(fit.level.count) <=
+         2 * std::sqrt(static_cast<double>(fit.size())) + 4;
+}
+
+/// The directions beyond the first `rank`, one after another, each with a largest entry of 1.
+/// An entry that is within its error of zero is zero.
+[[nodiscard]] inline Vector free_directions(const Fit& fit, std::size_t rank) {
+  const std::size_t size = fit.size();
+  Matrix directions = in_units(fit.frame * fit.basis.direction, fit.extents);
+  Vector doubt(size);
+  for (std::size_t k = 0; k < rank; ++k) {
+    const double error =
+        std::ranges::max(View(fit.basis.error).subspan(rank)) / fit.basis.strength[k];
+    for (std::size_t i = 0; i < size; ++i)
+      doubt[i] = std::hypot(doubt[i], error * directions(i, k));
+  }
+  // Any mixture of free directions is free. Elimination finds ones that move few unknowns.
+  for (std::size_t k = rank; k < size; ++k) {
+    const auto column = directions[k];
+    const auto pivot =
+        static_cast<std::size_t>(std::ranges::max_element(column, {}, square) - column.begin());
+    for (std::size_t j = rank; j < size; ++j) {
+      if (j != k) add(directions[j], -directions(pivot, j) / column[pivot], column);
+    }
+  }
+  Vector found;
+  for (std::size_t k = rank; k < size; ++k) {
+    const double top = largest(directions[k]);
+    Vector direction(size);
+    for (std::size_t i = 0; i < size; ++i) {
+      const double entry = directions(i, k);
+      if (std::abs(entry) >= std::clamp(4 * doubt[i], 1e-6 * top, top))
+        direction[i] = entry * fit.extents[i];
+    }
+    const double unit =
+        std::ranges::max(direction, {}, [](double entry) { return std::abs(entry); });
+    for (const double entry : direction) found.push_back(entry == 0 ? 0 : entry / unit);
+  }
+  return found;
+}
+
+/// Why there is no root, where the search has `settled` or not.
+[[nodiscard]] inline Status failure(const Fit& fit, std::size_t rank, Box box, bool met,
+                                    bool settled) {
+  // Even the largest response that could hide in the noise would be a faint one.
+  const bool surely_free = rank < fit.size() && fit.basis.ratio(fit.size() - 1) < proving_excess &&
+                           fit.basis.strength.back() + 2 * fit.basis.error.back() < 0.12;
+  if (rank == 0) return surely_free ? Status::no_dependence : Status::budget_too_small;
+  if (met) return surely_free ? Status::unidentified : Status::budget_too_small;
+  const Vector goal = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
+  for (std::size_t i = 0; i < fit.size(); ++i) {
+    const double space = room(fit.centre[i], box[i]);
+    if (room(goal[i], box[i]) < -100 * space && space < fit.extents[i] / 100)
+      return Status::no_root_in_bounds;
+  }
+  return settled ? Status::no_root : Status::budget_too_small;
+}
+
+[[nodiscard]] inline Estimate conclude(const Fit& fit, Box box, bool settled, double confidence) {
+  Estimate result(fit.size());
+  result.last = fit.centre;
   if (fit.neighbours.empty()) return result;
   result.noiseless = fit.exact() && fit.noise_dof > 0;
   result.slope = transpose(fit.jacobian).values;
-  const std::vector<Vector> free = free_directions(fit, frame);
-  for (const Vector& direction : free) {
-    result.free.insert(result.free.end(), direction.begin(), direction.end());
+  const std::size_t rank = fit.basis.rank(proving_excess);
+  const bool met = level_is_met(fit);
+  result.status = failure(fit, rank, box, met, settled);
+  if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small)
+    result.free = free_directions(fit, rank);
+  if (rank < fit.size() || !met) return result;
+
+  // An equation that only tends to its target is met too, but its slope lies all on one side.
+  if (largest(bends(fit, shortfall(fit).value < -1.0 ? 0 : 1.25)) > 0.6) return result;
+  Estimate found = result;
+  locate_root(fit, confidence, found);
+  for (std::size_t i = 0; i < fit.size(); ++i) {
+    if (!std::isfinite(found.high[i] - found.low[i])) return result;
+    if (found.high[i] < box[i].low || found.low[i] > box[i].high) {
+      result.status = Status::no_root_in_bounds;
+      return result;
+    }
+    for (Vector* values : {&found.root, &found.low, &found.high}) {
+      (*values)[i] = std::clamp((*values)[i], box[i].low, box[i].high);
+    }
   }
-  const bool met = level_excess(fit) <= 4;
-  if (!free.empty()) {
-    result.status = free.size() == size ? Status::no_dependence
-                    : met               ? Status::unidentified
-                                        : Status::no_root;
-    return result;
-  }
-  Root found = estimate_root(fit, frame, centre);
-  const double z = normal_critical(confidence);
-  bool beyond = false;
-  for (std::size_t i = 0; i < size; ++i) {
-    result.standard_error[i] = std::sqrt(found.covariance(i, i));
-    const double half = student_critical(z, found.dof[i]) * result.standard_error[i];
-    beyond = beyond || found.root[i] + half < box[i].low || found.root[i] - half > box[i].high;
-    result.root[i] = std::clamp(found.root[i], box[i].low, box[i].high);
-    result.low[i] = std::max(found.root[i] - half, box[i].low);
-    result.high[i] = std::min(found.root[i] + half, box[i].high);
-    result.provisional = result.provisional || found.dof[i] < 10;
-  }
-  result.covariance = std::move(found.covariance.values);
-  if (!beyond && met) {
-    result.status = Status::converged;
-    result.last = result.root;
-    return result;
-  }
-  Estimate failed(size);
-  failed.last = centre;
-  failed.slope = result.slope;
-  failed.status = travelling ? Status::budget_too_small
-                  : beyond   ? Status::no_root_in_bounds
-                             : Status::no_root;
-  return failed;
+  found.status = Status::converged;
+  found.last = found.root;
+  return found;
 }
 
 }  // namespace rmcore::detail::system

@@ -5,236 +5,227 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
-#include "basis.hpp"
-#include "matrix.hpp"
-#include "noise.hpp"
-#include "stage.hpp"
+#include "rmcore/system/basis.hpp"
+#include "rmcore/system/evidence.hpp"
+#include "rmcore/system/factor.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/noise.hpp"
+#include "rmcore/system/stage.hpp"
 
 namespace rmcore::detail::system {
 
-/// Lengths below are in frames: x = centre + frame * z.
-inline constexpr double farthest_centre = 1.5;
+/// A chord of more frames than this says nothing about the slope.
 inline constexpr double longest_chord = 3;
+/// Signs of curvature are pooled over this many stages. No more, so that a false alarm passes.
+inline constexpr std::size_t recent_stages = 6;
+/// Even without noise, the model is trusted only to this part of an equation's response.
+inline constexpr double model_error = 0.02;
 
-/// A stage near enough to say something about the present centre.
-struct Neighbour {
-  const Stage* stage;
-  std::size_t age;  // 0 for the newest stage
-  Cell level;
-  Vector offset;     // of its centre
-  double closeness;  // from 1 down to 0
-  double share = 0;  // of the pooled level
+/// The way to the model's root, using only the directions that stand out from the noise.
+struct Newton {
+  std::size_t rank = 0;
+  Matrix undo;  // from a change in the observations to the move, in frames, that explains it
+  Vector move;
 };
 
-/// Three points in a line: a pair of probes and their centre.
-struct Chord {
-  std::size_t neighbour;
-  std::size_t direction;
-  Vector half;   // half of the way from one end to the other
-  Vector rise;   // half of the difference between the observations at the ends
-  Vector sag;    // their mean less the observation in the middle
-  Vector skew;   // their midpoint less the middle point: zero, unless the caller moved the points
-  double count;  // the rise has the variance of a mean of so many observations; 0 if unusable
-  double sag_count;
-  double loudness = 1;  // how many times its probes' variance surely exceeds the centre's
-};
+class Fit {
+ public:
+  /// Refers to `stages`. Nothing is fitted if none of those near `at` has a finite level.
+  Fit(std::span<const Stage> stages, const Matrix& basis_frame, Vector at, View target)
+      : centre(std::move(at)),
+        frame(basis_frame),
+        to_frame(inverse(frame)),
+        extents(row_extents(frame)),
+        neighbours(gather(stages, centre, to_frame, recent_stages)) {
+    if (neighbours.empty()) return;
+    fit_noise();
+    fit_slopes();
+    fit_floor(target);
+    fit_directions();
+    fit_level();
+    newton = solve(1.5);
+  }
 
-struct Fit {
+  Vector centre;
+  Matrix frame;
+  Matrix to_frame;
+  Vector extents;  // how far the frame moves each unknown
   std::vector<Neighbour> neighbours;
-  std::vector<Chord> chords;
-  Matrix to_frame;  // the frame's inverse
-  Matrix response;  // the Jacobian times the frame
-  Matrix spread;    // covariance of the errors along a row of `response`, for unit noise
-  Matrix jacobian;
-  Matrix noise;
+
+  Matrix noise;  // the long-run covariance of one observation
   double noise_dof = 0;
-  Vector floor;
+  Vector rounding;  // of each equation
+  Vector floor;     // what each equation is uncertain by, even without noise
   Matrix whiten;
+
+  Matrix response;  // the Jacobian times the frame
+  Matrix spread;    // the covariance of the errors along a row of it, for unit noise
+  Matrix felt;      // `response` without the columns that are mere noise
+  Matrix jacobian;
   Basis basis;
-  Matrix undo;    // from observations to the move that explains them, in resolved directions
-  Cell level;     // the pooled centres; its count is the effective one
-  Vector offset;  // of the pooled centres
-  Vector newton;  // from the present centre to the model's root
 
-  [[nodiscard]] std::size_t size() const { return to_frame.size; }
-  [[nodiscard]] bool noisy(std::size_t equation) const { return noise(equation, equation) > 0; }
+  Cell level;       // the pooled centres; its count is the effective one
+  Vector offset;    // of the pooled centres, in frames
+  Vector residual;  // the model's value at the centre
+  Newton newton;
+
+  [[nodiscard]] std::size_t size() const { return centre.size(); }
+  [[nodiscard]] double sd(std::size_t equation) const {
+    return std::sqrt(noise(equation, equation));
+  }
   [[nodiscard]] bool exact() const { return largest(noise.values) == 0; }
-};
+  [[nodiscard]] bool full_rank() const { return newton.rank == size(); }
 
-inline void gather(Fit& fit, std::span<const Stage> stages, View centre) {
-  for (std::size_t age = 0; age < stages.size(); ++age) {
-    const Stage& stage = stages[stages.size() - 1 - age];
-    Cell level = stage.level();
-    Vector offset = fit.to_frame * difference(level.x, centre);
-    const double distance = norm(offset);
-    if (!level.usable() || !(distance <= farthest_centre)) continue;
-    for (std::size_t j = 0; j < centre.size(); ++j) {
-      const Cell& up = stage.probes()[2 * j];
-      const bool one_sided = std::ranges::count(stage.one_sided, j) > 0;
-      const Cell& down = one_sided ? level : stage.probes()[2 * j + 1];
-      const Cell& middle = one_sided ? stage.probes()[2 * j + 1] : level;
-      Vector half = fit.to_frame * combine(0.5, up.x, -0.5, down.x);
-      const double sign = half[j] < 0 ? -1 : 1;
-      scale(half, sign);
-      const double count = up.usable() && down.usable() ? 4 / (1 / up.count + 1 / down.count) : 0;
-      fit.chords.push_back({fit.neighbours.size(), j, std::move(half),
-                            combine(sign / 2, up.y, -sign / 2, down.y),
-                            difference(combine(0.5, up.y, 0.5, down.y), middle.y),
-                            difference(combine(0.5, up.x, 0.5, down.x), middle.x), count,
-                            count > 0 && middle.usable() ? 1 / (1 / count + 1 / middle.count) : 0});
+  /// What the move would leave of the residual.
+  [[nodiscard]] Vector unreachable() const {
+    return combine(1, residual, 1, response * newton.move);
+  }
+
+  /// With the directions that stand `excess` standard errors above noise.
+  [[nodiscard]] Newton solve(double excess) const {
+    const std::size_t rank = basis.rank(excess);
+    Matrix undo(size());
+    for (std::size_t k = 0; k < rank; ++k) {
+      add_outer(undo, 1 / basis.strength[k], basis.direction[k], basis.unit[k]);
     }
-    const double closeness = 1 / (1 + square(square(2 * distance)));
-    fit.neighbours.push_back({&stage, age, std::move(level), std::move(offset), closeness});
+    undo = undo * whiten;
+    Vector move = scaled(-1, undo * residual);
+    return {rank, std::move(undo), std::move(move)};
   }
-}
 
-/// Weighted least squares. A chord longer than the frame counts for less, as its bias is larger.
-inline void fit_slopes(Fit& fit, std::size_t size) {
-  constexpr double ridge = 1e-12;  // leaves a direction without probes a huge error
-  Matrix moments(size, ridge);
-  Matrix squared_moments(size, ridge);
-  Matrix products(size);
-  for (const Chord& chord : fit.chords) {
-    const double length = norm(chord.half);
-    if (chord.count == 0 || !(length <= longest_chord)) continue;
-    const double weight =
-        fit.neighbours[chord.neighbour].closeness / square(square(std::max(length, 1.0)));
-    add_outer(moments, weight * chord.count, chord.half, chord.half);
-    add_outer(squared_moments, square(weight) * chord.count, chord.half, chord.half);
-    add_outer(products, weight * chord.count, chord.rise, chord.half);
-  }
-  const Matrix solver = inverse(moments);
-  fit.response = products * solver;
-  fit.spread = solver * squared_moments * solver;
-  fit.jacobian = fit.response * fit.to_frame;
-}
-
-/// The scatter of the batches after `map`, each stage counting by `weight`.
-template <class Weight, class Map>
-[[nodiscard]] Scatter scatter_of(const Fit& fit, Weight weight, Map map) {
-  Scatter scatter(fit.size());
-  for (const Neighbour& near : fit.neighbours) {
-    scatter.begin(weight(near));
-    for (const Cell& batch : near.stage->batches()) {
-      if (batch.count == 0) continue;
-      Vector deviation = difference(batch.y, near.level.y);
-      if (batch.x != near.level.x && fit.jacobian.size > 0) {
-        add(deviation, -1, fit.jacobian * difference(batch.x, near.level.x));
+  /// The scatter of the batches after `map`, each stage counting by `weight`.
+  template <class Weight, class Map>
+  [[nodiscard]] Scatter scatter(Weight weight, Map map) const {
+    Scatter result(size());
+    for (const Neighbour& near : neighbours) {
+      result.begin(weight(near));
+      for (const Cell& batch : near.stage->batches()) {
+        if (batch.count == 0) continue;
+        Vector deviation = difference(batch.y, near.level.y);
+        if (batch.x != near.level.x && jacobian.size > 0) {  // the caller moved the points
+          add(deviation, -1, jacobian * difference(batch.x, near.level.x));
+        }
+        scale(deviation, std::sqrt(batch.count));
+        result.take(map(std::move(deviation)));
       }
-      scale(deviation, std::sqrt(batch.count));
-      scatter.take(map(std::move(deviation)));
+    }
+    return result;
+  }
+
+ private:
+  void fit_noise() {
+    const Scatter batches =
+        scatter([](const Neighbour& near) { return near.closeness * near.level.count; },
+                [](Vector deviation) { return deviation; });
+    noise = batches.covariance();
+    noise_dof = batches.dof();
+
+    // A centre on a plateau shows no noise, but probes that reach beyond it do.
+    Vector squares(size());
+    double dof = 0;
+    for (const Neighbour& near : neighbours) {
+      for (const Cell& probe : near.stage->probes()) {
+        add(squares, 1, probe.scatter);
+        dof += std::max(probe.count - 1, 0.0);
+      }
+    }
+    Vector variances(size());
+    for (std::size_t i = 0; i < size(); ++i) {
+      if (noise(i, i) == 0 && dof > 0) noise(i, i) = squares[i] / dof;
+      for (const Chord& chord : neighbours.front().probes) {
+        if (chord.count > 0)
+          variances[i] = std::max(variances[i], square(model_error * chord.rise[i]));
+      }
+      variances[i] += noise(i, i);
+    }
+    for (Neighbour& near : neighbours) {
+      for (Chord& chord : near.probes) chord.discount(variances);
+      for (Chord& chord : near.scouts) chord.discount(variances);
     }
   }
-  return scatter;
-}
 
-inline void fit_noise(Fit& fit) {
-  const Scatter scatter = scatter_of(
-      fit, [](const Neighbour& near) { return near.closeness * near.level.count; },
-      [](Vector deviation) { return deviation; });
-  fit.noise = scatter.covariance();
-  fit.noise_dof = scatter.dof();
-
-  // A centre on a plateau shows no noise, but probes that reach beyond it do.
-  Vector squares(fit.size());
-  double dof = 0;
-  for (const Cell& probe : fit.neighbours.front().stage->probes()) {
-    add(squares, 1, probe.scatter);
-    dof += std::max(probe.count - 1, 0.0);
-  }
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    if (!fit.noisy(i) && dof > 0) fit.noise(i, i) = squares[i] / dof;
-  }
-
-  // Probes that scatter more than the centre count for less, so an outlier proves nothing.
-  for (Chord& chord : fit.chords) {
-    const auto pair = fit.neighbours[chord.neighbour].stage->probes().subspan(2 * chord.direction);
-    dof = pair[0].count + pair[1].count - 2;
-    if (chord.count == 0 || dof < 1) continue;
-    const double chance =
-        square(1 + std::sqrt(std::log(2.0 * static_cast<double>(fit.size())) / dof));
-    for (std::size_t i = 0; i < fit.size(); ++i) {
-      if (!fit.noisy(i)) continue;
-      const double variance = (pair[0].scatter[i] + pair[1].scatter[i]) / dof;
-      chord.loudness = std::max(chord.loudness, variance / fit.noise(i, i) / chance);
+  /// Weighted least squares. A chord longer than the frame counts for less, as its bias is larger.
+  void fit_slopes() {
+    constexpr double ridge = 1e-9;  // leaves a direction without probes a huge error
+    Matrix moments(size(), ridge);
+    Matrix squared_moments(size(), ridge);
+    Matrix products(size());
+    for (const Neighbour& near : neighbours) {
+      for (const Chord& chord : near.probes) {
+        if (chord.count == 0 || !(chord.length <= longest_chord)) continue;
+        const double weight = near.closeness / square(square(std::max(chord.length, 1.0)));
+        add_outer(moments, weight * chord.count, chord.half, chord.half);
+        add_outer(squared_moments, square(weight) * chord.count, chord.half, chord.half);
+        add_outer(products, weight * chord.count, chord.rise, chord.half);
+      }
     }
-    chord.count /= chord.loudness;
-    chord.sag_count /= chord.loudness;
+    const Matrix solver = inverse(moments);
+    response = products * solver;
+    spread = gram(transpose(solver * cholesky(squared_moments)));
+    jacobian = response * to_frame;
   }
-}
 
-/// What each equation is uncertain by even without noise: the linear model's error, and rounding.
-[[nodiscard]] inline Vector noise_floor(const Fit& fit, const Matrix& frame, View centre,
-                                        View target) {
-  const Vector extents = row_extents(frame);
-  Vector floor = row_extents(fit.response);
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    double magnitude = std::abs(fit.neighbours.front().level.y[i]) + std::abs(target[i]);
-    for (std::size_t j = 0; j < fit.size(); ++j) {
-      magnitude += std::abs(fit.jacobian(i, j)) * (std::abs(centre[j]) + extents[j]);
-      const Chord& newest = fit.chords[j];
-      if (!fit.noisy(i) && newest.sag_count > 0)
-        floor[i] = std::max(floor[i], std::abs(newest.sag[i]));
+  void fit_floor(View target) {
+    const Neighbour& newest = neighbours.front();
+    rounding.resize(size());
+    floor = row_extents(response);
+    for (std::size_t i = 0; i < size(); ++i) {
+      double magnitude = std::abs(newest.level.y[i]) + std::abs(target[i]);
+      for (std::size_t j = 0; j < size(); ++j) {
+        magnitude += std::abs(jacobian(i, j)) * (std::abs(centre[j]) + extents[j]);
+      }
+      // A response no larger than the curvature beside it could be that curvature's next term.
+      for (const Chord& chord : newest.probes) {
+        if (chord.count == 0 || noise(i, i) > 0) continue;
+        floor[i] =
+            std::max(floor[i], std::abs(chord.ends[0].y[i] - chord.rise[i] - newest.level.y[i]));
+      }
+      rounding[i] = 4e-16 * magnitude;
+      floor[i] = magnitude > 0 ? model_error * floor[i] + 256 * rounding[i] : 1;
     }
-    floor[i] = magnitude > 0 ? 0.02 * floor[i] + 1e-13 * magnitude : 1;
+    whiten = whitener(noise, noise_dof, floor);
   }
-  return floor;
-}
 
-/// Pools the centres. One is left out as far as curvature between it and the present centre could
-/// bias the pool, in standard errors.
-inline void fit_level(Fit& fit, View centre) {
-  double available = 0;
-  for (const Neighbour& near : fit.neighbours) available += near.level.count;
-  fit.level = {Vector(centre.begin(), centre.end()), Vector(fit.size())};
-  for (Neighbour& near : fit.neighbours) {
-    double misfit = 0;
-    for (std::size_t j = 0; j < fit.size(); ++j) {
-      misfit += 0.25 * fit.basis.strength[j] * square(near.offset[j]);
+  void fit_directions() {
+    const Matrix whitened = whiten * response;
+    basis = decompose(whitened, spread);
+    felt = response;
+    const double by_chance = std::sqrt(static_cast<double>(size())) + 1.2;
+    for (std::size_t j = 0; j < size(); ++j) {
+      if (norm(whitened[j]) < by_chance * std::sqrt(spread(j, j))) scale(felt[j], 0);
     }
-    const double bias = misfit * near.level.count / std::sqrt(available);
-    near.share = near.level.count / (1 + square(bias / 0.15));
-    if (fit.exact() && fit.level.count > 0) near.share = 0;
-    if (near.share > 0) fit.level.absorb(near.level.x, near.level.y, near.share);
   }
-  double variance = 0;
-  for (Neighbour& near : fit.neighbours) {
-    near.share /= fit.level.count;
-    variance += square(near.share) / near.level.count;
-  }
-  fit.level.count = 1 / variance;
-  fit.offset = fit.to_frame * difference(fit.level.x, centre);
-}
 
-/// The fit has no neighbours, and nothing else, if no stage near `centre` has a finite level.
-[[nodiscard]] inline Fit fit_model(std::span<const Stage> stages, const Matrix& frame, View centre,
-                                   View target) {
-  Fit fit;
-  fit.to_frame = inverse(frame);
-  gather(fit, stages, centre);
-  if (fit.neighbours.empty()) return fit;
-  fit_noise(fit);
-  fit_slopes(fit, frame.size);
-  fit.floor = noise_floor(fit, frame, centre, target);
-  fit.whiten = whitener(fit.noise, fit.noise_dof, fit.floor);
-  const Vector extents = row_extents(frame);
-  Vector lengths(frame.size);
-  for (std::size_t j = 0; j < frame.size; ++j) {
-    for (std::size_t i = 0; i < frame.size; ++i) lengths[j] += square(frame(i, j) / extents[i]);
-    lengths[j] = std::sqrt(lengths[j]);
+  /// Pools the centres. One is left out as far as curvature between it and the present centre
+  /// could bias the pool by a part of its standard error.
+  void fit_level() {
+    constexpr double likely_bend = 0.25;
+    const double tolerated_bias = 0.15;
+    double available = 0;
+    for (const Neighbour& near : neighbours) available += near.level.count;
+    level = {centre, Vector(size())};
+    for (Neighbour& near : neighbours) {
+      double misfit = 0;
+      for (std::size_t k = 0; k < size(); ++k) {
+        misfit += likely_bend * basis.strength[k] * square(dot(near.offset, basis.direction[k]));
+      }
+      const double bias = misfit * near.level.count / std::sqrt(available);
+      near.share = near.level.count / (1 + square(bias / tolerated_bias));
+      if (near.share > 0) level.absorb(near.level.x, near.level.y, near.share);
+      if (exact()) break;
+    }
+    double variance = 0;
+    for (Neighbour& near : neighbours) {
+      near.share /= level.count;
+      variance += square(near.share) / near.level.count;
+    }
+    level.count = 1 / variance;
+    offset = to_frame * difference(level.x, centre);
+    residual = difference(level.y, response * offset);
   }
-  fit.basis = orthogonalize(fit.whiten * fit.response, fit.spread, lengths);
-  Matrix undo(frame.size);
-  for (std::size_t k = 0; k < fit.basis.rank; ++k) {
-    const std::size_t j = fit.basis.order[k];
-    add_outer(undo, 1 / fit.basis.strength[j], fit.basis.mix[j], fit.basis.unit[j]);
-  }
-  fit.undo = undo * fit.whiten;
-  fit_level(fit, centre);
-  fit.newton = fit.undo * difference(fit.response * fit.offset, fit.level.y);
-  return fit;
-}
+};
 
 }  // namespace rmcore::detail::system

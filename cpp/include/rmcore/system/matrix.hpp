@@ -1,4 +1,4 @@
-// Dense linear algebra for the few dozen unknowns of a system.
+// Vectors and square matrices for the few dozen unknowns of a system.
 #pragma once
 
 #include <algorithm>
@@ -36,6 +36,12 @@ inline void add(std::span<double> sum, double factor, View term) {
 
 inline void scale(std::span<double> values, double factor) {
   for (double& value : values) value *= factor;
+}
+
+[[nodiscard]] inline Vector scaled(double factor, View values) {
+  Vector result(values.begin(), values.end());
+  scale(result, factor);
+  return result;
 }
 
 /// p * a + q * b
@@ -113,40 +119,20 @@ inline void add_outer(Matrix& sum, double factor, View a, View b) {
   return extents;
 }
 
-/// Gauss-Jordan elimination on columns. Each pivot is the largest of its row, so the units of the
-/// rows do not matter.
-[[nodiscard]] inline Matrix inverse(Matrix m) {
-  Matrix result(m.size, 1);
-  for (std::size_t i = 0; i < m.size; ++i) {
-    std::size_t pivot = i;
-    for (std::size_t j = i + 1; j < m.size; ++j) {
-      if (std::abs(m(i, j)) > std::abs(m(i, pivot))) pivot = j;
-    }
-    const double reciprocal = 1 / m(i, pivot);
-    for (Matrix* side : {&m, &result}) {
-      if (pivot != i) std::ranges::swap_ranges((*side)[i], (*side)[pivot]);
-      scale((*side)[i], reciprocal);
-    }
-    for (std::size_t j = 0; j < m.size; ++j) {
-      const double factor = m(i, j);
-      if (j == i || factor == 0) continue;
-      add(m[j], -factor, m[i]);
-      add(result[j], -factor, result[i]);
-    }
-  }
-  return result;
+/// m' * m
+[[nodiscard]] inline Matrix gram(const Matrix& m) { return transpose(m) * m; }
+
+/// The root mean square of the length of map * e, for a random e of this covariance.
+[[nodiscard]] inline double blur(const Matrix& map, const Matrix& covariance) {
+  return std::sqrt(std::max(dot((map * covariance).values, map.values), 0.0));
 }
 
-/// The lower triangle L with L * L' = m, which must be positive definite.
-[[nodiscard]] inline Matrix cholesky(const Matrix& m) {
-  Matrix lower(m.size);
+/// Row i is divided by units[i].
+[[nodiscard]] inline Matrix in_units(Matrix m, View units) {
   for (std::size_t j = 0; j < m.size; ++j) {
-    const std::span<double> column = lower[j].subspan(j);
-    add(column, 1, m[j].subspan(j));
-    for (std::size_t k = 0; k < j; ++k) add(column, -lower(j, k), lower[k].subspan(j));
-    scale(column, 1 / std::sqrt(column[0]));
+    for (std::size_t i = 0; i < m.size; ++i) m(i, j) /= units[i];
   }
-  return lower;
+  return m;
 }
 
 }  // namespace rmcore::detail::system

@@ -1,4 +1,7 @@
 // The method of `solve` for a system: Newton steps on a linear model that is learned in stages.
+//
+// A stage evaluates one centre and pairs of probes around it. The slopes come from the probes and
+// the root from the centres alone, so the probes' curvature cannot bias it.
 #pragma once
 
 #include <algorithm>
@@ -9,39 +12,42 @@
 #include <utility>
 #include <vector>
 
-#include "../bounds.hpp"
-#include "../solve/problem.hpp"
-#include "design.hpp"
-#include "estimate.hpp"
-#include "fit.hpp"
-#include "frame.hpp"
-#include "matrix.hpp"
-#include "plan.hpp"
-#include "stage.hpp"
-#include "step.hpp"
-#include "tape.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/status.hpp"
+#include "rmcore/system/design.hpp"
+#include "rmcore/system/estimate.hpp"
+#include "rmcore/system/factor.hpp"
+#include "rmcore/system/fit.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/plan.hpp"
+#include "rmcore/system/probing.hpp"
+#include "rmcore/system/stage.hpp"
+#include "rmcore/system/step.hpp"
+#include "rmcore/system/tape.hpp"
 
 namespace rmcore::detail::system {
 
-inline constexpr std::size_t most_unknowns = 50;
-
 class Method {
  public:
+  static constexpr std::size_t most_unknowns = 50;
+
   Method() = default;
 
-  explicit Method(const SolveProblem& problem) : start_(problem.start), target_(problem.target) {
+  explicit Method(const SolveProblem& problem) : target_(problem.target) {
+    Vector start;
     for (std::size_t i = 0; i < size(); ++i) {
       box_.push_back({problem.low[i], problem.high[i]});
-      start_[i] = inside(start_[i], box_[i]);
+      start.push_back(inside(problem.start[i], box_[i]));
     }
-    frame_ = first_frame(start_, box_);
-    shares_.assign(size(), most_probe_share / static_cast<double>(size()));
+    probing_ = Probing(start, box_);
     stage_size_ = smallest_stage(size());
-    open(start_);
+    open(start);
   }
 
   [[nodiscard]] static const char* fault(const SolveProblem& problem) {
     if (problem.start.size() > most_unknowns) return "x0 has more than 50 unknowns, the limit";
+    if (largest(problem.start) > largest_value) return "the entries of x0 must be below 1e140";
     return problem.integer ? "integer=True needs a scalar x0: a system's unknowns are real"
                            : nullptr;
   }
@@ -51,25 +57,28 @@ class Method {
   }
 
   void point(std::uint64_t index, std::span<double> x) const {
-    std::ranges::copy(plan_.point(static_cast<double>(index % stage_size())), x.begin());
+    if (index >= stage_size()) index %= stage_size();
+    const Vector& point = plan_.point(static_cast<double>(index));
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = point[i];
   }
 
   /// An answer goes to its own cell, in the open stage or an earlier one. One at the caller's own
   /// point joins the nearest cell, unless it is too far away for the linear model.
   void observe(View x, View y) {
     ++spent_;
-    if (const auto cell = plan_.match(x)) return stages_.back().observe(*cell, x, y);
+    std::vector<Cell>& cells = stages_.back().cells;
+    if (const auto cell = plan_.claim(x)) return cells[*cell].observe(x, y);
     for (auto stage = stages_.rbegin() + 1; stage != stages_.rend(); ++stage) {
-      if (const auto cell = stage->emptiest_at(x)) return stage->observe(*cell, x, y);
+      if (Cell* cell = stage->cell_at(x)) return cell->observe(x, y);
     }
     const auto [point, distance] = plan_.nearest(x, to_frame_);
-    if (!(distance <= (std::isinf(largest(y)) ? 0.25 : 1.5))) return;
-    if (const auto cell = plan_.match(point)) stages_.back().observe(*cell, x, y);
+    if (!(distance <= (largest(y) > largest_value ? 0.25 : 1.5))) return;
+    if (const auto cell = plan_.claim(point)) cells[*cell].observe(x, y);
   }
 
   bool next_stage() {
     const Cell level = stages_.back().level();
-    // The answers were late ones or far away, so the stage's own question is still open.
+    // Otherwise the answers were late ones or far away, and the stage stays open.
     const bool answered =
         plan_.told() >= plan_.size() / 2 && (level.count > 1 || level.infinite > 0);
     if (answered && !solved_) decide(level);
@@ -77,11 +86,13 @@ class Method {
   }
 
   [[nodiscard]] Estimate estimate(double confidence) const {
-    const Vector& centre = stages_.back().centre;
-    const Fit fit = fit_model(stages_, frame_, centre, target_);
-    Estimate result = conclude(fit, frame_, centre, box_, travelling_, confidence);
-    if (!has_root(result.status) && placed_) result.last = step_.from;
-    if (!placed_ && setbacks_ > 0) result.status = Status::non_finite;
+    const Fit fit(stages_, probing_.frame(), stages_.back().centre, target_);
+    const bool settled = advances_ < 2 && spent_ >= 500 * static_cast<double>(size());
+    Estimate result = conclude(fit, box_, settled, confidence);
+    if (!has_root(result.status) && placed_) result.last = step_.from();
+    if (setbacks_ > 0 && fit.neighbours.empty() && (!placed_ || step_.length() == 0)) {
+      result.status = Status::non_finite;
+    }
     result.final = solved_ && has_root(result.status);
     return result;
   }
@@ -90,151 +101,151 @@ class Method {
   void visit(Visitor& field) {
     Tape out(size());
     if (size() > 0) record(out);
-    field("system_start", start_);
+    field("system_target", target_);
     field("system_state", out.values());
     sound_ = size() > 0 && size() <= most_unknowns;
     if (!sound_) return;
     Tape in(size(), std::move(out.values()));
     record(in);
-    to_frame_ = inverse(frame_);
+    to_frame_ = inverse(probing_.frame());
     sound_ = in.sound();
   }
 
   [[nodiscard]] bool valid(const SolveProblem& problem) const {
-    if (!sound_ || problem.start.size() != size() || problem.target != target_) return false;
-    for (std::size_t i = 0; i < size(); ++i) {
-      if (box_[i].low != problem.low[i] || box_[i].high != problem.high[i]) return false;
-    }
-    return true;
+    return sound_ && problem.target == target_ &&
+           std::ranges::equal(box_, problem.low, {}, &Bounds<>::low) &&
+           std::ranges::equal(box_, problem.high, {}, &Bounds<>::high);
   }
 
  private:
+  /// Stages grow by a quarter, so these hold all but a hundredth of a long run.
   static constexpr std::size_t remembered_stages = 20;
+  static constexpr std::size_t most_setbacks = 3;
+  static constexpr double widest_radius = 4;
 
-  [[nodiscard]] std::size_t size() const { return start_.size(); }
+  [[nodiscard]] std::size_t size() const { return target_.size(); }
 
   void decide(const Cell& level) {
     if (!placed_ && !level.usable()) return seek_finite(level);
-    const Step::Outcome outcome = placed_ ? step_.judge(level) : Step::Outcome{true, false, 0};
+    const Step::Outcome outcome = placed_ ? step_.judge(level) : Step::Outcome{};
     if (!outcome.accepted) return retreat();
-    if (outcome.surprise > 0.5) {
-      radius_ = std::min(radius_, largest(step_.move) * std::max(0.5 / outcome.surprise, 0.5));
-    } else if (placed_ && outcome.surprise < 0.25) {
+    if (outcome.surprise > 0.5 && step_.length() > 0.3) {
+      radius_ = std::min(radius_, step_.length() * std::max(0.5 / outcome.surprise, 0.5));
+    } else if (outcome.surprise < 0.25) {
       radius_ *= 2;
     }
     radius_ = std::clamp(radius_, 0.25, widest_radius);
-    placed_ = true;
     setbacks_ = 0;
-    travelling_ = outcome.progress;
-    proceed();
+    advances_ = outcome.progress ? std::min<std::size_t>(advances_ + 1, 2) : 0;
+    proceed(level);
   }
 
-  /// Steps toward the root of the model at the present centre.
-  void proceed() {
-    const Vector centre = stages_.back().centre;
-    const Fit fit = fit_model(stages_, frame_, centre, target_);
-    if (fit.neighbours.empty()) return retreat();
-    step_ = Step(fit, frame_, centre, box_, radius_);
-    const Vector to = advance(centre, 1, step_.shift, box_);
-    solved_ = is_solved(fit, frame_, centre);
+  /// Steps toward the root of the model at the centre just measured.
+  void proceed(const Cell& level) {
+    const Fit fit(stages_, probing_.frame(), level.x, target_);
+    if (fit.neighbours.empty()) return open(level.x);  // the frame is beyond the range of a double
+    const Survey survey(fit);
+    step_ = Step(fit, gamble(fit), survey.bend, box_, radius_);
+    // Probes that overshoot a steep stretch give a slope that would overshoot it again.
+    if (!placed_ || (survey.saturated() && !survey.far && stages_.size() < 10)) step_.shorten(0);
+    placed_ = true;
+    solved_ = is_solved(fit);
     if (solved_) return;
 
+    const Vector next = step_.to(box_);
+    const Vector move = fit.to_frame * difference(next, fit.centre);
     double pooled = stage_size_;
     for (const Neighbour& near : fit.neighbours) {
-      if (norm(difference(near.offset, step_.move)) > 0.7) continue;
+      if (norm(difference(near.offset, move)) > 1.5 * neighbourhood) continue;
       for (const Cell& cell : near.stage->cells) pooled += cell.count;
     }
-    Vector reach(size());
-    for (std::size_t i = 0; i < size(); ++i) {
-      const double magnitude = std::max({std::abs(start_[i]), std::abs(centre[i]), 1.0});
-      reach[i] = std::min(0.35 * (box_[i].high - box_[i].low), 1e15 * magnitude);
-    }
-    Reshaped next = reshape(fit, frame_, reach, to, box_, Ambition(size(), pooled), radius_);
-    stages_.back().too_wide = std::move(next.too_wide);
-    frame_ = std::move(next.frame);
-    shares_ = std::move(next.shares);
-    resize(travelling_ || next.rescaling);
-    if (fit.basis.rank < size()) {
-      stage_size_ =
-          std::max(stage_size_, std::min(spent_, 100 + 4.0 * static_cast<double>(size())));
-    }
-    open(to);
+    probing_.adapt(fit, survey, next, box_, pooled);
+    resize(advances_ > 0 || probing_.rescaling());
+    if (!fit.full_rank())
+      stage_size_ = std::max(stage_size_, std::min(spent_, probing_.noticing_size()));
+    open(next);
+  }
+
+  /// When only one direction is faint and the root surely lies along it, a step on slight evidence
+  /// teaches more than further probes would.
+  [[nodiscard]] Newton gamble(const Fit& fit) const {
+    const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 && !probing_.growing() &&
+                            largest(fit.newton.move) < 1 &&
+                            norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3.0;
+    return worthwhile ? fit.solve(0.6) : fit.newton;
   }
 
   /// Tries a shorter step. After a few, it measures the step's origin again, which may have misled.
   void retreat() {
+    const double part = 0.43;
     stages_.pop_back();
-    const double length = largest(step_.move);
-    setbacks_ = std::min<std::size_t>(setbacks_ + 1, 3);
-    step_.shorten(setbacks_ < 3 ? 0.25 : 0);
-    radius_ = std::min(radius_, length / 4);
-    for (std::size_t j = 0; j < size(); ++j) {
-      if (length < 1.5 && std::abs(step_.move[j]) > length / 8) scale(frame_[j], 0.5);
-    }
+    radius_ = std::min(radius_, part * step_.length());
+    setbacks_ = std::min(setbacks_ + 1, most_setbacks);
+    advances_ = 0;
+    step_.shorten(setbacks_ < most_setbacks ? part : 0);
     resize(false);
-    open(advance(step_.from, 1, step_.shift, box_));
+    open(step_.to(box_));
   }
 
-  /// The start gave infinities: moves to the probe with the fewest, or else probes farther.
+  /// The start gave infinities: moves to the point with the fewest, or else looks farther.
   void seek_finite(const Cell& level) {
-    const Cell best = *std::ranges::min_element(stages_.back().probes(), {}, &Cell::infinite);
-    const Vector centre = best.infinite < level.infinite ? best.x : stages_.back().centre;
+    const auto around = std::span(stages_.back().cells).last(4 * size());
+    const Cell best = std::ranges::min(around, {}, &Cell::infinite);
+    const bool better = best.infinite < level.infinite;
+    const Vector centre = better ? best.x : stages_.back().centre;
     stages_.pop_back();
     setbacks_ = 1;
-    if (best.infinite >= level.infinite && largest(frame_.values) < 1e15) scale(frame_.values, 2);
+    if (!better) probing_.widen();
     resize(true);
     open(centre);
   }
 
   /// Stages stay small while they make progress. Otherwise they grow, to a fifth of the whole run.
   void resize(bool progress) {
-    const double most = std::max(smallest_stage(size()), spent_ / 4);
-    stage_size_ = std::min(std::max((progress ? 1 : 1.5) * stage_size_, spent_ / 25), most);
+    const double wanted = std::max((progress ? 1 : 1.34) * stage_size_, spent_ / 24.0);
+    stage_size_ = std::min(wanted, std::max(smallest_stage(size()), spent_ / 4));
   }
 
   void open(const Vector& centre) {
     if (stages_.size() == remembered_stages) stages_.erase(stages_.begin());
-    Vector counts;
-    stages_.push_back(lay_out(centre, frame_, box_, stage_size_, shares_, counts));
-    plan_ = Plan(stages_.back(), counts);
-    to_frame_ = inverse(frame_);
+    Layout layout = lay_out(centre, probing_.frame(), box_, stage_size_, probing_.share());
+    plan_ = Plan(layout.stage, layout.counts);
+    stages_.push_back(std::move(layout.stage));
+    to_frame_ = inverse(probing_.frame());
   }
 
   void record(Tape& tape) {
-    tape.vector(target_);
     box_.resize(size());
-    for (Bounds<double>& bounds : box_) {
+    for (Bounds<>& bounds : box_) {
       tape.number(bounds.low);
       tape.number(bounds.high);
     }
-    tape.matrix(frame_);
-    tape.vector(shares_);
-    tape.number(stage_size_);
+    tape.bounded(stage_size_, smallest_stage(size()), 0x1p53);
     tape.number(radius_);
     tape.count(spent_, 0);
-    tape.index(setbacks_, 4);
-    for (bool* flag : {&placed_, &travelling_, &solved_}) tape.index(*flag, 2);
+    tape.index(setbacks_, most_setbacks + 1);
+    tape.index(advances_, 3);
+    for (bool* flag : {&placed_, &solved_}) tape.index(*flag, 2);
+    probing_.record(tape);
     step_.record(tape);
     tape.length(stages_, 1, remembered_stages);
     for (Stage& stage : stages_) stage.record(tape);
     plan_.record(tape, stages_.back().cells.size());
   }
 
-  Vector start_;
   Vector target_;
-  std::vector<Bounds<double>> box_;
-  Matrix frame_;  // its columns are the directions of the probes
+  std::vector<Bounds<>> box_;
+  Probing probing_;
   Matrix to_frame_;
-  Vector shares_;
   std::vector<Stage> stages_;  // the last is open
   Plan plan_;
   Step step_;  // that led to the open stage
   double stage_size_ = 0;
-  double radius_ = 2;
+  double radius_ = 1;  // of the trust region, in frames
   double spent_ = 0;
-  std::size_t setbacks_ = 0;  // in a row
+  std::size_t setbacks_ = 0;  // steps in a row that were taken back
+  std::size_t advances_ = 0;  // steps in a row that made clear progress, up to 2
   bool placed_ = false;       // some centre has given finite observations
-  bool travelling_ = false;   // the last step made clear progress
   bool solved_ = false;       // there is no noise, and no digit left to gain
   bool sound_ = true;
 };

@@ -6,14 +6,15 @@
 #include <cstddef>
 #include <span>
 
-#include "matrix.hpp"
+#include "rmcore/system/factor.hpp"
+#include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
 
 /// Accumulates the deviations of batches from their stage's mean.
 class Scatter {
  public:
-  explicit Scatter(std::size_t size) : products_(size), lagged_(size) {}
+  explicit Scatter(std::size_t size) : products_(size), lagged_(size), peaks_(size) {}
 
   /// Starts a series of consecutive batches, each of which counts by `weight`.
   void begin(double weight) {
@@ -24,6 +25,12 @@ class Scatter {
   /// Takes a batch's deviation times the square root of its length.
   void take(const Vector& deviation) {
     add_outer(products_, weight_, deviation, deviation);
+    for (std::size_t i = 0; i < peaks_.size(); ++i) {
+      const double term = weight_ * square(deviation[i]);
+      if (term > 0)
+        peaks_[i] = std::max(peaks_[i], term) *
+                    std::sqrt(1 + square(std::min(peaks_[i], term) / std::max(peaks_[i], term)));
+    }
     if (!previous_.empty()) {
       for (std::size_t i = 0; i < lagged_.size(); ++i) {
         lagged_[i] += weight_ * deviation[i] * previous_[i];
@@ -35,6 +42,13 @@ class Scatter {
   }
 
   [[nodiscard]] double dof() const { return total_ > 0 ? square(total_) / squares_ : 0; }
+
+  /// The same for one variance, which outliers or a long memory make less certain.
+  [[nodiscard]] double dof(std::size_t i) const {
+    if (!(peaks_[i] > 0)) return dof();
+    const double robust = 2 * square(products_(i, i) / peaks_[i]);
+    return std::min(robust, dof()) / (inflation(i) > 1 ? 3 : 1);
+  }
 
   /// How many times the variance of a long mean exceeds what independent batches would give.
   /// Neighbouring batches correlate when they are short beside the noise's memory.
@@ -53,7 +67,7 @@ class Scatter {
     for (std::size_t i = 0; i < result.size; ++i) factors[i] = std::sqrt(inflation(i) / total_);
     for (std::size_t j = 0; j < result.size; ++j) {
       for (std::size_t i = 0; i < result.size; ++i) {
-        result(i, j) = products_(i, j) * factors[i] * factors[j];
+        result(i, j) = factors[i] * factors[j] * products_(std::max(i, j), std::min(i, j));
       }
     }
     return result;
@@ -62,6 +76,7 @@ class Scatter {
  private:
   Matrix products_;
   Vector lagged_;
+  Vector peaks_;  // the root sum of squares of the terms of each variance
   Vector previous_;
   double weight_ = 0;
   double total_ = 0;

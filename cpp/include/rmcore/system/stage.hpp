@@ -4,21 +4,24 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "matrix.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/tape.hpp"
 
 namespace rmcore::detail::system {
+
+/// Sums of squares could overflow beyond this, so a larger observation counts as infinite.
+inline constexpr double largest_value = 1e140;
 
 /// Consecutive evaluations planned at one point. `x` and `y` are the means of those that came back
 /// finite, with the target subtracted from `y`.
 struct Cell {
   Vector x;
   Vector y;
+  Vector scatter = {};  // each equation's sum of squares about its mean; empty at the centre
   double count = 0;
-  Vector scatter = {};       // each equation's sum of squares about its mean; for probes only
   std::size_t infinite = 0;  // the most equations that were infinite in one observation
 
   [[nodiscard]] bool usable() const { return count > 0 && infinite == 0; }
@@ -27,26 +30,42 @@ struct Cell {
   void absorb(View at, View value, double weight) {
     count += weight;
     const double share = weight / count;
+    if (share == 1) std::ranges::copy(at, x.begin());
     for (std::size_t i = 0; i < x.size(); ++i) {
-      x[i] = share == 1 ? at[i] : x[i] + share * (at[i] - x[i]);
+      x[i] += share * (at[i] - x[i]);
       y[i] += share * (value[i] - y[i]);
     }
   }
+
+  void observe(View at, View value) {
+    std::size_t beyond = 0;
+    for (const double part : value) beyond += std::abs(part) > largest_value ? 1U : 0U;
+    infinite = std::max(infinite, beyond);
+    if (beyond > 0) return;
+    for (std::size_t i = 0; i < scatter.size(); ++i) {
+      scatter[i] += count / (count + 1) * square(value[i] - y[i]);
+    }
+    absorb(at, value, 1);
+  }
 };
 
+/// Enough to measure the noise's covariance, and few enough to outlast its memory.
 [[nodiscard]] constexpr std::size_t most_batches(std::size_t unknowns) { return 16 + 2 * unknowns; }
 
-/// Batches at one centre, then a pair of probes along each direction of the frame.
+/// The cells are batches at the centre, then a pair of probes along each column of the frame, then
+/// a pair of scouts farther out along each.
 struct Stage {
   Vector centre;
   std::vector<Cell> cells;
-  std::vector<std::size_t> one_sided;  // the directions probed at 1 and 2 lengths, not at -1 and 1
-  std::vector<std::size_t> too_wide;   // the directions whose probes went beyond the linear range
 
-  [[nodiscard]] std::size_t batch_count() const { return cells.size() - 2 * centre.size(); }
-  [[nodiscard]] std::span<const Cell> batches() const { return {cells.data(), batch_count()}; }
+  [[nodiscard]] std::span<const Cell> batches() const {
+    return std::span(cells).first(cells.size() - 4 * centre.size());
+  }
   [[nodiscard]] std::span<const Cell> probes() const {
-    return std::span(cells).subspan(batch_count());
+    return std::span(cells).last(4 * centre.size()).first(2 * centre.size());
+  }
+  [[nodiscard]] std::span<const Cell> scouts() const {
+    return std::span(cells).last(2 * centre.size());
   }
 
   /// All the batches as one cell.
@@ -59,48 +78,31 @@ struct Stage {
     return all;
   }
 
-  void observe(std::size_t index, View x, View y) {
-    Cell& cell = cells[index];
-    const auto infinite = std::ranges::count_if(y, [](double v) { return std::isinf(v); });
-    if (infinite > 0) {
-      cell.infinite = std::max(cell.infinite, static_cast<std::size_t>(infinite));
-      return;
-    }
-    const double share = cell.count / (cell.count + 1);
-    for (std::size_t i = 0; i < cell.scatter.size(); ++i) {
-      cell.scatter[i] += share * square(y[i] - cell.y[i]);
-    }
-    cell.absorb(x, y, 1);
-  }
-
-  /// The cell for a late answer, if this stage has one at x.
-  [[nodiscard]] std::optional<std::size_t> emptiest_at(View x) const {
-    std::optional<std::size_t> best;
-    for (std::size_t k = 0; k < cells.size(); ++k) {
-      if (std::ranges::equal(cells[k].x, x) && (!best || cells[k].count < cells[*best].count)) {
-        best = k;
-      }
+  /// The emptiest cell at exactly x, or null.
+  [[nodiscard]] Cell* cell_at(View x) {
+    Cell* best = nullptr;
+    for (Cell& cell : cells) {
+      if (std::ranges::equal(cell.x, x) && (!best || cell.count < best->count)) best = &cell;
     }
     return best;
   }
 
-  template <class Tape>
   void record(Tape& tape) {
     tape.vector(centre);
     const std::size_t size = centre.size();
-    tape.length(cells, 2 * size + 1, 2 * size + most_batches(size));
+    tape.length(cells, 4 * size + 1, 4 * size + most_batches(size));
     for (std::size_t k = 0; k < cells.size(); ++k) {
-      tape.vector(cells[k].x);
-      tape.vector(cells[k].y);
-      if (k >= batch_count())
-        tape.vector(cells[k].scatter);
-      else
-        cells[k].scatter.clear();
-      tape.count(cells[k].count, 0);
-      tape.index(cells[k].infinite, size + 1);
+      Cell& cell = cells[k];
+      tape.vector(cell.x);
+      tape.vector(cell.y);
+      if (k < batches().size()) {
+        cell.scatter.clear();
+      } else {
+        tape.vector(cell.scatter);
+      }
+      tape.count(cell.count, 0);
+      tape.index(cell.infinite, size + 1);
     }
-    tape.directions(one_sided);
-    tape.directions(too_wide);
   }
 };
 

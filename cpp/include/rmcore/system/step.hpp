@@ -4,19 +4,22 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <utility>
 
-#include "design.hpp"
-#include "fit.hpp"
-#include "matrix.hpp"
+#include "rmcore/system/design.hpp"
+#include "rmcore/system/factor.hpp"
+#include "rmcore/system/fit.hpp"
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/noise.hpp"
+#include "rmcore/system/stage.hpp"
+#include "rmcore/system/tape.hpp"
 
 namespace rmcore::detail::system {
 
-inline constexpr double widest_radius = 4;  // frames
-
-/// The nearest move to `move`, in frames, that takes no unknown more than 90% of its way to a
+/// The nearest move to `move`, in frames, that takes no unknown more than most of its way to a
 /// bound. It slides along a bound, where shortening the whole move would jam against it.
 [[nodiscard]] inline Vector within_bounds(Vector move, const Matrix& frame, View from, Box box) {
-  constexpr double part = 0.9;
+  const double part = 0.66;
   const Matrix rows = transpose(frame);
   Vector pushes(move.size());  // Dykstra's alternating projections
   for (int sweep = 0; sweep < 200; ++sweep) {
@@ -40,108 +43,120 @@ inline constexpr double widest_radius = 4;  // frames
   return shift;
 }
 
-/// The Levenberg-Marquardt move among the resolved directions, of at most `radius` frames in each.
-[[nodiscard]] inline Vector damped_move(const Fit& fit, const Matrix& weights, View residual,
-                                        double radius) {
-  if (largest(fit.newton) <= std::min(radius, 4.0) && fit.basis.rank == fit.size())
-    return fit.newton;
-  Matrix span(fit.size());
-  for (std::size_t n = 0; n < fit.basis.rank; ++n) {
-    const std::size_t j = fit.basis.order[n];
-    span(j, j) = 1;
-  }
-  const Matrix response = weights * fit.response * span;
-  const Matrix across = transpose(response);
-  const Matrix normal = across * response;
-  const Vector descent = across * (weights * combine(-1, residual, 0, residual));
+/// The Levenberg-Marquardt move: at most `radius` frames along each column, and `strides` in each
+/// unknown. Where the equations leave a choice, it changes the unknowns least.
+[[nodiscard]] inline Vector damped_move(const Fit& fit, const Newton& newton, const Matrix& weights,
+                                        double radius, View strides) {
+  const Matrix in_strides = in_units(fit.frame, strides);
+  const auto trusted = [&](View move) {
+    return largest(move) <= radius && largest(in_strides * move) <= 1;
+  };
+  const bool full_rank = newton.rank == fit.size();
+  if (full_rank && trusted(newton.move)) return newton.move;
+
+  const Matrix response =
+      weights * fit.response * newton.undo * (full_rank ? fit.response : fit.felt);
+  const Matrix normal = gram(response);
+  const Vector descent = scaled(-1, transpose(response) * (weights * fit.residual));
   Vector move(fit.size());
   if (largest(descent) == 0) return move;
-  double high = norm(descent) / radius;
-  double low = 1e-12 * std::min(high, largest(normal.values));
-  for (int halving = 0; halving < 9; ++halving) {
-    const double damping = halving < 8 ? std::sqrt(low * high) : high;
+  Matrix penalty = gram(in_strides);
+  for (std::size_t j = 0; j < fit.size(); ++j) penalty(j, j) += 1 / square(radius);
+
+  double high = std::max(norm(descent) * radius, largest(normal.values) * square(radius));
+  double low = 1e-9 * std::min(high, largest(normal.values));
+  for (int left = 8; left >= 0; --left) {
+    const double damping = left > 0 ? std::sqrt(low * high) : high;
     Matrix damped = normal;
-    for (std::size_t j = 0; j < fit.size(); ++j) damped(j, j) += damping;
+    add(damped.values, damping, penalty.values);
     move = inverse(std::move(damped)) * descent;
-    (largest(move) <= radius ? high : low) = damping;
+    (trusted(move) ? high : low) = damping;
   }
   return move;
 }
 
 /// A step under trial.
-struct Step {
-  Vector from;
-  Vector shift;     // in the unknowns
-  Vector move;      // the same in frames
-  Vector residual;  // at `from`
-  Vector change;    // of the residual, as predicted
-  Matrix weights;   // put the equations on one scale
-  Matrix undo;      // from a change of the residual to one of the unknowns, each in its own scale
-  double weighted_blur = 0;  // the noise of one observation, after `weights`
-  double undone_blur = 0;    // and after `undo`
-  double count = 0;          // of the observations behind `residual`
-
+class Step {
+ public:
   Step() = default;
-  Step(const Fit& fit, const Matrix& frame, const Vector& centre, Box box, double radius)
-      : from(centre),
-        residual(difference(fit.level.y, fit.response * fit.offset)),
-        count(fit.level.count) {
-    Vector floor(fit.size());
-    const Vector responses = row_extents(fit.response);
-    for (std::size_t i = 0; i < fit.size(); ++i) {
-      floor[i] = std::hypot(fit.floor[i], 0.2 * responses[i], 1.0 * residual[i]);
-    }
-    weights = whitener(fit.noise, fit.noise_dof, floor);
-    shift = within_bounds(damped_move(fit, weights, residual, radius), frame, centre, box);
-    move = fit.to_frame * shift;
-    change = fit.response * move;
 
-    Matrix scaled(fit.size());
-    for (std::size_t n = 0; n < fit.basis.rank; ++n)
-      add(scaled[fit.basis.order[n]], 1, frame[fit.basis.order[n]]);
-    const Vector extents = row_extents(scaled);
-    for (std::size_t j = 0; j < fit.size(); ++j) {
-      for (std::size_t i = 0; i < fit.size(); ++i) {
-        if (extents[i] > 0) scaled(i, j) /= extents[i];
-      }
+  Step(const Fit& fit, const Newton& newton, View bends, Box box, double radius)
+      : from_(fit.centre), residual_(fit.residual), harmless_(fit.size()), count_(fit.level.count) {
+    const Vector responses = row_extents(fit.response);
+    Vector floor(fit.size());
+    Vector strides(fit.size());
+    for (std::size_t i = 0; i < fit.size(); ++i) {
+      // Each equation counts by its relative progress, so one that is far off cannot rule the rest.
+      floor[i] = std::hypot(fit.floor[i], 0.2 * responses[i], 1.0 * residual_[i]);
+      harmless_[i] = 0.5 * fit.sd(i);
+      strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
     }
-    undo = scaled * fit.undo;
-    const auto blur = [&](const Matrix& map) {
-      return std::sqrt(std::max(dot((map * fit.noise).values, map.values), 0.0));
-    };
-    weighted_blur = blur(weights);
-    undone_blur = blur(undo);
+    weights_ = whitener(fit.noise, fit.noise_dof, floor);
+    shift_ =
+        within_bounds(damped_move(fit, newton, weights_, radius, strides), fit.frame, from_, box);
+    const Vector move = fit.to_frame * shift_;
+    change_ = fit.response * move;
+    length_ = largest(move);
+    undo_ = in_units(fit.frame * newton.undo, fit.extents);
+    weighted_blur_ = blur(weights_, fit.noise);
+    undone_blur_ = blur(undo_, fit.noise);
   }
+
+  [[nodiscard]] const Vector& from() const { return from_; }
+  [[nodiscard]] Vector to(Box box) const { return advance(from_, shift_, box); }
+  /// In frames.
+  [[nodiscard]] double length() const { return length_; }
 
   void shorten(double factor) {
-    for (Vector* part : {&shift, &move, &change}) scale(*part, factor);
-  }
-
-  template <class Tape>
-  void record(Tape& tape) {
-    for (Vector* part : {&from, &shift, &move, &residual, &change}) tape.vector(*part);
-    for (Matrix* part : {&weights, &undo}) tape.matrix(*part);
-    for (double* part : {&weighted_blur, &undone_blur, &count}) tape.number(*part);
+    scale(shift_, factor);
+    scale(change_, factor);
+    length_ *= factor;
   }
 
   struct Outcome {
-    bool accepted;
-    bool progress;    // clearly nearer to the root
-    double surprise;  // the model's certain error over the length of the move
+    bool accepted = true;
+    bool progress = false;  // clearly nearer to the root
+    double surprise = 0;    // the move that would undo the model's certain error, over the step
   };
 
+  /// A step stands if the model foresaw its effect or the equations are no worse for it. Neither
+  /// test depends on their order or units.
   [[nodiscard]] Outcome judge(const Cell& level) const {
-    if (!level.usable()) return {false, false, 0};
-    if (largest(move) == 0) return {true, false, 0};
-    const double noise = std::sqrt(1 / count + 1 / level.count);
-    const double error = norm(undo * difference(difference(level.y, residual), change));
-    const double length = norm(undo * change);
-    const double doubt = 2 * noise * undone_blur;
-    const double surprise = error <= doubt + 0.1 ? 0 : (error - doubt) / length;
-    const double gain = norm(weights * residual) - norm(weights * level.y);
-    const bool accepted = surprise <= 0.7 || gain > -noise * weighted_blur;
-    return {accepted, length > doubt && (surprise <= 0.7 || gain > 0), surprise};
+    if (!level.usable()) return {false};
+    if (!(length_ > 0)) return {};
+    const double noise = std::sqrt(1 / count_ + 1 / level.count);
+    const double doubt = 2 * noise * undone_blur_;
+    const double error = norm(undo_ * difference(difference(level.y, residual_), change_)) - doubt;
+    const double distance = norm(undo_ * change_);
+    const double surprise = error > 0.1 ? error / distance : 0;
+    const bool foreseen = surprise <= 0.75;
+    const double gain = norm(weights_ * residual_) - norm(weights_ * level.y);
+    const bool harmless =
+        length_ < 0.2 ||
+        std::ranges::equal(
+            level.y, harmless_, [](double y, double most) { return std::abs(y) < most; });
+    return {foreseen || gain > -noise * weighted_blur_ || harmless,
+            distance > doubt && (foreseen || gain > 0), surprise};
   }
+
+  void record(Tape& tape) {
+    for (Vector* part : {&from_, &shift_, &residual_, &change_, &harmless_}) tape.vector(*part);
+    for (Matrix* part : {&weights_, &undo_}) tape.matrix(*part);
+    for (double* part : {&length_, &weighted_blur_, &undone_blur_, &count_}) tape.number(*part);
+  }
+
+ private:
+  Vector from_;
+  Vector shift_;
+  Vector residual_;  // at `from_`
+  Vector change_;    // of the residual, as foreseen
+  Vector harmless_;  // residuals too small beside the noise to turn back for
+  Matrix weights_;   // put the equations on one scale
+  Matrix undo_;      // from a change of the residual to one of the unknowns, in extents
+  double length_ = 0;
+  double weighted_blur_ = 0;  // the noise of one observation, after `weights_`
+  double undone_blur_ = 0;    // and after `undo_`
+  double count_ = 0;          // of the observations behind `residual_`
 };
 
 }  // namespace rmcore::detail::system

@@ -4,9 +4,8 @@
 #include <cmath>
 #include <cstddef>
 #include <utility>
-#include <vector>
 
-#include "matrix.hpp"
+#include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
 
@@ -29,12 +28,17 @@ class Tape {
     value = sound_ ? values_[next_++] : 0;
   }
 
-  /// A whole number from `least` to `most`.
-  void count(double& value, double least, double most = 0x1p53) {
+  void bounded(double& value, double least, double most) {
     number(value);
-    if (least <= value && value <= most && value == std::floor(value)) return;
+    if (least <= value && value <= most) return;
     sound_ = false;
     value = least;
+  }
+
+  /// A whole number from `least` to `most`.
+  void count(double& value, double least, double most = 0x1p53) {
+    bounded(value, least, most);
+    sound_ = sound_ && value == std::floor(value);
   }
 
   /// A whole number from `least` up to but not including `end`.
@@ -61,11 +65,6 @@ class Tape {
   void matrix(Matrix& m) {
     if (m.size != unknowns_) m = Matrix(unknowns_);
     for (double& value : m.values) number(value);
-  }
-
-  void directions(std::vector<std::size_t>& list) {
-    length(list, 0, unknowns_);
-    for (std::size_t& j : list) index(j, unknowns_);
   }
 
  private:

@@ -1,0 +1,92 @@
+// The stages near a centre, measured in the present frame: x = centre + frame * z.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "rmcore/system/matrix.hpp"
+#include "rmcore/system/stage.hpp"
+
+namespace rmcore::detail::system {
+
+/// A stage whose centre lies this many frames away counts by half, and three times as far not at
+/// all.
+inline constexpr double neighbourhood = 0.7;
+
+/// A pair of probes or scouts.
+struct Chord {
+  Vector reach;       // half of the way from one to the other
+  Vector half = {};   // the same in frames
+  Vector rise = {};   // half of the difference between their observations
+  double count = 0;   // the rise has the variance of a mean of so many observations; 0 if unusable
+  double length = 0;  // in frames
+  std::span<const Cell> ends = {};
+
+  Chord(std::span<const Cell> pair, const Matrix& to_frame)
+      : reach(combine(0.5, pair[0].x, -0.5, pair[1].x)), ends(pair) {
+    if (!pair[0].usable() || !pair[1].usable()) return;
+    half = to_frame * reach;
+    rise = combine(0.5, pair[0].y, -0.5, pair[1].y);
+    count = 4 / (1 / pair[0].count + 1 / pair[1].count);
+    length = norm(half);
+  }
+
+  [[nodiscard]] bool infinite() const { return ends[0].infinite + ends[1].infinite > 0; }
+
+  /// Whether it goes well beyond the present frame, but not much farther than its scouts would.
+  [[nodiscard]] bool scouting() const { return length >= 1.5 && length <= 4; }
+
+  /// Counts for less if it scatters more than `variances` allow, so that an outlier proves nothing.
+  void discount(View variances) {
+    const double dof = ends[0].count + ends[1].count - 2;
+    if (count == 0 || dof < 1) return;
+    const auto looks = static_cast<double>(2 * variances.size());
+    const double by_chance = square(1 + std::sqrt(std::log(looks) / dof));
+    double loudness = by_chance;
+    for (std::size_t i = 0; i < variances.size(); ++i) {
+      const double variance = (ends[0].scatter[i] + ends[1].scatter[i]) / dof;
+      if (variance > loudness * variances[i] && variances[i] > 0)
+        loudness = variance / variances[i];
+    }
+    count *= by_chance / loudness;
+  }
+};
+
+/// A stage near enough to say something about the present centre.
+struct Neighbour {
+  const Stage* stage;
+  std::size_t age;  // 0 for the newest stage
+  Cell level;
+  Vector offset;     // of its centre, in frames
+  double closeness;  // from 1 down to 0
+  std::vector<Chord> probes = {};
+  std::vector<Chord> scouts = {};
+  double share = 0;  // of the pooled level
+};
+
+/// The newest comes first. Only the newest `scouted` have their scouts.
+[[nodiscard]] inline std::vector<Neighbour> gather(std::span<const Stage> stages, View centre,
+                                                   const Matrix& to_frame, std::size_t scouted) {
+  std::vector<Neighbour> found;
+  for (std::size_t age = 0; age < stages.size(); ++age) {
+    const Stage& stage = stages[stages.size() - 1 - age];
+    Cell level = stage.level();
+    Vector offset = to_frame * difference(level.x, centre);
+    const double distance = norm(offset) / neighbourhood;
+    if (!level.usable() || !(distance <= 3)) continue;
+    Neighbour near{&stage, age, std::move(level), std::move(offset),
+                   1 / (1 + square(square(distance)))};
+    for (std::size_t j = 0; j < centre.size(); ++j) {
+      near.probes.emplace_back(stage.probes().subspan(2 * j, 2), to_frame);
+      if (age < scouted) near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), to_frame);
+    }
+    found.push_back(std::move(near));
+  }
+  return found;
+}
+
+}  // namespace rmcore::detail::system
