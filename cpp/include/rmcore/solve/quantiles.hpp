@@ -20,10 +20,10 @@ namespace rmcore::detail {
   return z;
 }
 
-/// The Student's t value with the same tail as the normal value z. Within 1% from 3 degrees of
-/// freedom on, for confidence up to 99.9%.
+/// The Student's t value with the same tail as the normal value z, for at least 2 degrees of
+/// freedom. It is within 1% at 95% confidence, and errs on the wide side beyond.
 [[nodiscard]] inline double student_critical(double z, double freedom) {
-  const double v = std::clamp(freedom, 1.0, 1e12);
+  const double v = std::clamp(freedom, 2.0, 1e12);
   const double shifted = v - 2.0 / 3 + 0.1 / v;
   return std::sqrt(v * std::expm1(z * z * (v - 5.0 / 6) / (shifted * shifted)));
 }

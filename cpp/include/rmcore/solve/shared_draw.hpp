@@ -17,8 +17,8 @@ class SharedDrawCheck {
   /// Whether calls have been seen and none has yet shown independent draws.
   [[nodiscard]] bool watching() const { return !x_.empty() && !independent_; }
 
-  /// Independent draws pass this mark with a chance below 2^-30.
-  [[nodiscard]] bool caught() const { return !independent_ && coincidences_ >= 32; }
+  /// Independent draws pass this mark with a chance below 2^-20.
+  [[nodiscard]] bool caught() const { return !independent_ && coincidences_ >= 20; }
 
   /// Follows one point: that of the previous call if it comes up again, or else this call's first.
   void observe_call(std::span<const double> x, std::span<const double> y, std::size_t d) {
