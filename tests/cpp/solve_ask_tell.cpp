@@ -115,7 +115,10 @@ void the_caller_may_choose_every_point() {
     CHECK(levels.tell(level, observe(level, noise)));
   }
   // Most of these points are too far from the root to count.
-  CHECK(found(scattered, 10) && found(swept, 10) && found(levels, 10));
+  CHECK(found(scattered, 10) && found(swept, 10));
+  const auto between = levels.result().interval;
+  CHECK(0.75 <= between.low && between.low < std::log(3));
+  CHECK(std::log(3) < between.high && between.high <= 1.5);
 }
 
 void a_refused_tell_changes_nothing() {
