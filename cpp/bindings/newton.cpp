@@ -112,32 +112,38 @@ Observations observe(Functions& functions, std::span<const py::ssize_t> shape,
   return {values, read_slopes(*functions.fprime, call(*functions.fprime))};
 }
 
+/// These problems' elements of a contiguous array of 8-byte numbers or of bools. A number stays.
+py::object gather(py::handle values, std::span<const std::size_t> problems) {
+  if (!py::isinstance<py::array>(values)) return py::reinterpret_borrow<py::object>(values);
+  const auto all = py::reinterpret_borrow<py::array>(values);
+  py::array some(all.dtype(), static_cast<py::ssize_t>(problems.size()));
+  const auto copy = [&]<class Element>(Element* to) {
+    const auto* const from = static_cast<const Element*>(all.data());
+    for (const std::size_t problem : problems) *to++ = from[problem];
+  };
+  if (all.itemsize() == 1) {
+    copy(static_cast<std::uint8_t*>(some.mutable_data()));
+  } else {
+    copy(static_cast<std::uint64_t*>(some.mutable_data()));
+  }
+  return some;
+}
+
 /// With params the target gets the unfinished problems of one block, and without, all problems.
 template <bool is_secant>
 void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
                   std::vector<py::ssize_t> shape) {
   const NewtonBatch& batch = job.batch;
   const bool is_whole = params.empty();
-  const std::size_t stride = is_whole ? batch.size() : block_size;
+  const std::size_t stride = is_whole ? batch.size() : std::min(block_size, batch.size());
   Interrupts interrupts;
-  NewtonBlock<is_secant> block(batch, job.options);
+  // NumPy asks for huge pages, which halves the cost of a large block.
+  Doubles workspace(static_cast<py::ssize_t>(NewtonBlock<is_secant>::workspace_for(stride)));
+  auto block = job.block<is_secant>(mutable_view(workspace));
   const auto arguments = [&]() -> std::vector<py::object> {
-    Doubles x(shape);
-    double* const points = x.mutable_data();
-    if (is_whole) {
-      std::ranges::copy(batch.last, points);
-      return {x};
-    }
-    py::array_t<py::ssize_t> indices(shape);
-    std::ranges::copy(block.unfinished(), indices.mutable_data());
-    std::ranges::transform(block.unfinished(), points,
-                           [&](std::size_t i) { return batch.last[i]; });
-    std::vector<py::object> objects{x};
-    for (const py::handle param : params) {
-      objects.push_back(py::isinstance<py::array>(param)
-                            ? param[indices]
-                            : py::reinterpret_borrow<py::object>(param));
-    }
+    if (is_whole) return {Doubles(shape, batch.last.data())};
+    std::vector<py::object> objects{Doubles(shape, block.points().data())};
+    for (const py::handle param : params) objects.push_back(gather(param, block.unfinished()));
     return objects;
   };
   for (std::size_t first = 0; first < batch.size(); first += stride) {
@@ -146,13 +152,18 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
     if (functions.fprime) functions.fprime->set_calls(0);
     for (int k = 0; !block.unfinished().empty(); ++k) {
       interrupts.poll();
-      if (!is_whole) shape = {static_cast<py::ssize_t>(block.unfinished().size())};
+      if (is_whole) {  // a finished problem stays at its last x
+        const double* x = block.points().data();
+        for (const std::size_t problem : block.unfinished()) batch.last[problem] = *x++;
+      } else {
+        shape = {static_cast<py::ssize_t>(block.unfinished().size())};
+      }
       const Observations seen = observe(functions, shape, arguments);
       const double* const values = seen.values.data();
       const double* const slopes = seen.slopes ? seen.slopes->data() : nullptr;
-      block.tell([&](std::size_t position, std::size_t problem) {
+      block.tell([=, &job](std::size_t position, std::size_t problem, double x) {
         const std::size_t i = is_whole ? problem : position;
-        job.trace(k, problem, values[i]);
+        job.trace(k, problem, x, values[i]);
         return ValueAndSlope<double>{values[i], is_secant ? no_slope : slopes[i]};
       });
     }

@@ -8,7 +8,10 @@
 #include <vector>
 
 #include "bindings/arrays.hpp"
+#include "kernels/dispatch.hpp"
+#include "kernels/newton.hpp"
 #include "rmcore/newton/batch_data.hpp"
+#include "rmcore/newton/block.hpp"
 #include "rmcore/newton/options.hpp"
 
 namespace rmcore::bindings {
@@ -35,15 +38,20 @@ class NewtonJob {
         job_(job) {}
 
   /// Keeps a problem's evaluation at step k, if there is a trace.
-  void trace(int k, std::size_t problem, double f) {
+  void trace(int k, std::size_t problem, double x, double f) {
     if (!is_traced) return;
     const auto row = static_cast<std::size_t>(k);
     if (row == rows_.size()) {
       const py::gil_scoped_acquire gil;
       rows_.push_back(job_.attr("add_trace_row")().cast<Doubles>().mutable_data());
     }
-    rows_[row][problem] = batch.last[problem];
+    rows_[row][problem] = x;
     rows_[row][batch.size() + problem] = f;
+  }
+
+  template <bool is_secant>
+  [[nodiscard]] NewtonBlock<is_secant> block(std::span<double> workspace) const {
+    return {batch, options, workspace, kernels::active<kernels::NewtonKernels>().step(is_secant)};
   }
 
   Columns columns;

@@ -21,24 +21,23 @@ namespace {
 /// problems. Each task has its own copy of `evaluate(problem, x)`.
 template <bool is_secant, class Evaluate>
 void solve_pointwise(NewtonJob& job, Interrupts& interrupts, const Evaluate& evaluate) {
-  constexpr std::size_t block_size = 128;
+  constexpr std::size_t block_size = 256;
   constexpr double nanoseconds_each = 10'000;  // unknown, and a user who gives threads wants them
   const NewtonBatch& batch = job.batch;
   const std::size_t task_size = std::clamp<std::size_t>(batch.size() / 256, 1, 8192);
   const auto solve_task = [&](std::size_t task) {
     Evaluate own = evaluate;
-    NewtonBlock<is_secant> block(batch, job.options);
+    double workspace[NewtonBlock<is_secant>::workspace_for(block_size)];
+    auto block = job.block<is_secant>(workspace);
     const std::size_t end = std::min((task + 1) * task_size, batch.size());
     for (std::size_t first = task * task_size; first < end; first += block_size) {
       block.start(first, std::min(first + block_size, end));
       for (int k = 0; !block.unfinished().empty(); ++k) {
-        ValueAndSlope<double> seen[block_size];
-        std::ranges::transform(block.unfinished(), seen, [&](std::size_t problem) {
-          const ValueAndSlope<double> at = own(problem, batch.last[problem]);
-          job.trace(k, problem, at.value);
+        block.tell([&](std::size_t /*position*/, std::size_t problem, double x) {
+          const ValueAndSlope<double> at = own(problem, x);
+          job.trace(k, problem, x, at.value);
           return at;
         });
-        block.tell([&](std::size_t position, std::size_t /*problem*/) { return seen[position]; });
       }
     }
   };
@@ -51,7 +50,7 @@ void solve_pointwise(NewtonJob& job, Interrupts& interrupts, const Evaluate& eva
 void solve_builtin(py::handle description, const py::tuple& builtin) {
   NewtonJob job(description);
   Interrupts interrupts;
-  with_builtin_target(builtin, job.columns, [&]<class Target>(const Target& target) {
+  with_builtin_target(builtin, job.columns, [&](const auto& target) {
     if (job.is_traced) {
       return solve_pointwise<false>(job, interrupts, [&](std::size_t problem, double x) {
         return target.template at<double>(problem, 1).with_slope(x);
@@ -59,7 +58,7 @@ void solve_builtin(py::handle description, const py::tuple& builtin) {
     }
     const py::gil_scoped_release unlocked;
     newton_batch(target, job.batch, job.options, interrupts.execution(job.threads),
-                 kernels::active<kernels::NewtonKernel<Target>>().run);
+                 kernels::active<kernels::NewtonKernels>().solve(target));
   });
 }
 

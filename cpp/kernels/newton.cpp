@@ -1,27 +1,16 @@
 #include "kernels/newton.hpp"
 
 #include "kernels/dispatch.hpp"
-#include "rmcore/newton/batch.hpp"
+#include "rmcore/newton/batch_kernel.hpp"
 
 namespace rmcore::kernels {
-namespace {
-
-template <class Target>
-constexpr NewtonKernel<Target> kernel{
-    [](const Target& target, const NewtonBatch& batch, const NewtonOptions<>& options,
-       std::size_t first,
-       std::size_t end) { newton_steps::TextbookKernel{}(target, batch, options, first, end); }};
-
-}  // namespace
 
 template <>
-const NewtonKernel<Polynomial>& compiled<NewtonKernel<Polynomial>, Isa::RMCORE_KERNEL_ISA>() {
-  return kernel<Polynomial>;
-}
-
-template <>
-const NewtonKernel<Tanh>& compiled<NewtonKernel<Tanh>, Isa::RMCORE_KERNEL_ISA>() {
-  return kernel<Tanh>;
+const NewtonKernels& compiled<NewtonKernels, Isa::RMCORE_KERNEL_ISA>() {
+  using newton_steps::BlockKernel, newton_steps::solve_range;
+  static constexpr NewtonKernels table{solve_range<Polynomial>, solve_range<Tanh>,
+                                       BlockKernel<false>::step, BlockKernel<true>::step};
+  return table;
 }
 
 }  // namespace rmcore::kernels

@@ -1,18 +1,30 @@
-// Textbook Newton steps on a builtin target, for a range of a batch's problems.
+// Textbook Newton steps: on a builtin target, and on the evaluations of any other.
 #pragma once
 
 #include <cstddef>
 
 #include "rmcore/newton/batch_data.hpp"
+#include "rmcore/newton/block_kernel.hpp"
 #include "rmcore/newton/options.hpp"
 #include "rmcore/targets.hpp"
 
 namespace rmcore::kernels {
 
-template <class Target>
-struct NewtonKernel {
-  void (*run)(const Target&, const NewtonBatch&, const NewtonOptions<>&, std::size_t first,
-              std::size_t end);
+struct NewtonKernels {
+  template <class Target>
+  using Solve = void (*)(const Target&, const NewtonBatch&, const NewtonOptions<>&,
+                         std::size_t first, std::size_t end);
+  using Step = void (*)(int k, const NewtonOptions<>&, newton_detail::Chunk&,
+                        newton_detail::StateTable in, newton_detail::StateTable out);
+
+  Solve<Polynomial> polynomial;
+  Solve<Tanh> tanh;
+  Step newton;
+  Step secant;
+
+  [[nodiscard]] Solve<Polynomial> solve(const Polynomial& /*target*/) const { return polynomial; }
+  [[nodiscard]] Solve<Tanh> solve(const Tanh& /*target*/) const { return tanh; }
+  [[nodiscard]] Step step(bool is_secant) const { return is_secant ? secant : newton; }
 };
 
 }  // namespace rmcore::kernels

@@ -177,7 +177,9 @@ def newton(
         threads = _arguments.thread_count(threads, 1)
     if params:
         params = tuple(_parameter(value, f"params[{i}]") for i, value in enumerate(params))
-    if type(f) is FunctionType and (fprime is None or type(fprime) is FunctionType):
+    if type(f) is FunctionType and (
+        type(fprime) is FunctionType or fprime is None or fprime is True
+    ):
         kind = "python"
     else:
         fprime = _derivative(fprime)
@@ -245,12 +247,12 @@ def _parameter(value: Any, name: str) -> Any:
     """Return floats at full width, but whole numbers as such: a target may index with them."""
     if type(value) is float or type(value) is int:
         return value
-    if not np.ma.is_masked(value) if "numpy.ma" in sys.modules else True:
-        dtype = getattr(value, "dtype", None)
-        if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64):
-            array = np.asarray(value, None if dtype.kind == "b" else np.int64)
-            return array if array.ndim else array.item()
-    return _arguments.real_values(value, name)
+    values = _arguments.real_values(value, name)
+    given = np.asarray(value)
+    if not np.can_cast(given.dtype, np.int64) or np.isnan(values).any():  # NaN where masked
+        return values
+    whole = given if given.dtype == bool else given.astype(np.int64, copy=False)
+    return whole if whole.ndim else whole.item()
 
 
 def _shape(f: object, start: Column, low: Column, high: Column, params: tuple[Any, ...]) -> Shape:
@@ -267,12 +269,17 @@ def _run(
         _core.solve_builtin(job, f._describe(job.shape))
         return None
     if kind == "python":
-        flat = tuple(
-            np.broadcast_to(v, job.shape).reshape(-1) if isinstance(v, np.ndarray) else v
-            for v in params
-        )
+        # The bindings get copies, as a target could resize the caller's arrays under them.
+        def own(values: Any) -> Any:
+            if not isinstance(values, np.ndarray):
+                return values
+            copy = np.empty(job.shape, values.dtype)
+            copy[...] = values
+            return copy
+
+        job.x0, job.low, job.high = own(job.x0), own(job.low), own(job.high)
         with _quiet():
-            return _core.solve_python(job, f, fprime, args, flat)
+            return _core.solve_python(job, f, fprime, args, tuple(map(own, params)))
     count = len(params)
     value = compiled_target(f, "f", args, parameters=count, with_slope=fprime is True)
     slope = compiled_target(fprime, "fprime", args, parameters=count)

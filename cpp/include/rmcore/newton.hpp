@@ -27,11 +27,6 @@ template <class T>
   return options.atol >= 0 && options.rtol >= 0 && options.ftol >= 0 && options.max_iter > 0;
 }
 
-template <class L>
-[[nodiscard]] RMCORE_INLINE lanes::Mask<L> is_valid_start(L x0, L low, L high) {
-  return lanes::both(lanes::is_finite(x0), lanes::both(low <= x0, x0 <= high));
-}
-
 template <class T>
 [[nodiscard]] NewtonResult<T> result(T last, Status status, int iterations) {
   return {status == Status::converged ? last : newton_detail::not_a_number<T>, last, status,
@@ -69,15 +64,20 @@ NewtonResult<T> run(Evaluate evaluate, T x0, const NewtonOptions<T>& options) {
   if (!is_valid(options) || !is_valid_start(x0, low, high)) {
     return result(x0, Status::invalid_argument, 0);
   }
-  Textbook<T, is_secant> state{x0};
+  Textbook<T, is_secant> state(x0);
+  bool all_plain = true;
   for (int k = 0; k < options.max_iter; ++k) {
     const ValueAndSlope<T> at = evaluate(state.x);
-    const Step<T> step = state.judge(k, at, low, high, options);
-    if (step.converged) return result(step.next, Status::converged, k + 1);
-    if (!step.goes_on) [[unlikely]] {
-      return recover(evaluate, x0, options, history(state, at), k + 1);
+    const Step<T> step = state.propose(k, at, low, high, options);
+    if (all_plain && step.is_plain) [[likely]] {
+      state.advance(step, step.next);
+      continue;
     }
-    state.advance(at.value, step.slope, step.next);
+    all_plain = false;
+    const Verdict<T> verdict = state.judge(k, step, options);
+    if (verdict.converged) return result(verdict.next, Status::converged, k + 1);
+    if (!verdict.goes_on) return recover(evaluate, x0, options, history(state, at), k + 1);
+    state.advance(step, verdict.next);
   }
   return result(state.x, Status::max_iterations, options.max_iter);
 }

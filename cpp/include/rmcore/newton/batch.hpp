@@ -3,101 +3,29 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <utility>
 
 #include "rmcore/column.hpp"
 #include "rmcore/lanes.hpp"
 #include "rmcore/newton.hpp"
 #include "rmcore/newton/batch_data.hpp"
-#include "rmcore/newton/textbook.hpp"
+#include "rmcore/newton/batch_kernel.hpp"
 #include "rmcore/parallel.hpp"
 #include "rmcore/status.hpp"
 
 namespace rmcore::inline RMCORE_ISA {
-namespace newton_steps {
-
-/// One vector of problems on their way.
-template <class L, class Function>
-struct Flight {
-  using M = lanes::Mask<L>;
-
-  Function f;
-  Textbook<L, false> state;
-  L low, high;
-  M active;
-  M converged{};
-  L iterations{};
-
-  RMCORE_INLINE void step(int k, const NewtonOptions<>& options) {
-    const ValueAndSlope<L> at = f.with_slope(state.x);
-    const Step<L> step = state.judge(k, at, low, high, options);
-    state.advance(at.value, step.slope, lanes::select(active, step.next, state.x));
-    iterations += lanes::select(active, lanes::splat<L>(1), L{});
-    converged = lanes::select(active, step.converged, converged);
-    active = lanes::both(active, step.goes_on);
-  }
-};
-
-inline constexpr std::size_t vectors_in_flight = 4;  // enough to hide the latency of a division
-
-template <class L, class Target, std::size_t... v>
-RMCORE_INLINE void fly(const Target& target, const NewtonBatch& batch,
-                       const NewtonOptions<>& options, std::size_t first,
-                       std::index_sequence<v...> /*vectors*/) {
-  constexpr std::size_t width = lanes::width<L>;
-  const auto launch = [&](std::size_t i) {
-    const L x0 = batch.x0.load<L>(i, width);
-    const L low = batch.low.load<L>(i, width);
-    const L high = batch.high.load<L>(i, width);
-    const auto f = target.template at<L>(i, width);
-    return Flight<L, decltype(f)>{f, {x0}, low, high, is_valid_start(x0, low, high)};
-  };
-  std::array flights{launch(first + v * width)...};
-  const auto step = [&](int k) __attribute__((always_inline)) {
-    (flights[v].step(k, options), ...);
-    return k + 1 < options.max_iter && (lanes::set_lanes(flights[v].active) | ...) != 0;
-  };
-  if (step(0) && step(1) && step(2)) {
-    for (int k = 3; step(k);) ++k;
-  }
-  const auto land = [&](const auto& flight, std::size_t i) {
-    lanes::store(&batch.last[i], flight.state.x);
-    for (std::size_t lane = 0; lane < width; ++lane) {
-      batch.status[i + lane] =
-          lanes::get(flight.converged, lane) ? Status::converged : Status::running;
-      batch.iterations[i + lane] = static_cast<std::uint16_t>(lanes::get(flight.iterations, lane));
-    }
-  };
-  (land(flights[v], first + v * width), ...);
-}
-
-/// Solves those problems in [first, end) that textbook steps can, and leaves the rest `running`.
-struct TextbookKernel {
-  template <class Target>
-  void operator()(const Target& target, const NewtonBatch& batch, const NewtonOptions<>& options,
-                  std::size_t first, std::size_t end) const {
-    constexpr std::size_t stride = vectors_in_flight * lanes::width<lanes::Native>;
-    for (; first + stride <= end; first += stride) {
-      fly<lanes::Native>(target, batch, options, first,
-                         std::make_index_sequence<vectors_in_flight>());
-    }
-    for (; first < end; ++first) batch.status[first] = Status::running;
-  }
-};
-
-}  // namespace newton_steps
 
 /// Solves every problem of the batch, with the answers that `newton` gives for each alone.
 /// `target` is a Polynomial, a Tanh, or any type whose `at<L>(first, count)` has `with_slope(x)`.
-template <class Target, class Kernel = newton_steps::TextbookKernel>
-void newton_batch(const Target& target, const NewtonBatch& batch,
-                  const NewtonOptions<>& options = {}, const Execution& execution = {},
-                  const Kernel& kernel = {}) {
+template <class Target>
+void newton_batch(
+    const Target& target, const NewtonBatch& batch, const NewtonOptions<>& options = {},
+    const Execution& execution = {},
+    decltype(&newton_steps::solve_range<Target>) kernel = newton_steps::solve_range<Target>) {
   constexpr std::size_t task_size = 4096;
   constexpr double nanoseconds_each = 6;
   const NewtonBatch bounded = batch.with_default(options.bounds);

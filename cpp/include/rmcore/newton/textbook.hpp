@@ -5,10 +5,6 @@
 // counts after two steps in a row that each took f as close to zero as its tangent promised.
 #pragma once
 
-#include <algorithm>
-#include <limits>
-
-#include "rmcore/bounds.hpp"
 #include "rmcore/lanes.hpp"
 #include "rmcore/newton/options.hpp"
 #include "rmcore/newton/point.hpp"
@@ -16,142 +12,188 @@
 
 namespace rmcore::inline RMCORE_ISA::newton_steps {
 
-/// Convergence that takes longer is linear, and recovery can speed it up.
-inline constexpr int most_textbook_steps = 24;
+using lanes::abs, lanes::both, lanes::either, lanes::select;
+
+/// `mask` without the lanes of `exception`.
+template <class M>
+RMCORE_INLINE M unless(M exception, M mask) {
+  return both(lanes::negated(exception), mask);
+}
+
+template <class L>
+[[nodiscard]] RMCORE_INLINE lanes::Mask<L> is_valid_start(L x0, L low, L high) {
+  return both(lanes::is_finite(x0), both(low <= x0, x0 <= high));
+}
+
+/// The step that an evaluation suggests.
+template <class L>
+struct Step {
+  L f, slope, length, next;
+  lanes::Mask<L> is_inside, is_working, is_small;
+  /// While all steps so far are plain there is nothing to judge: `advance` to `next`.
+  lanes::Mask<L> is_plain;
+};
 
 /// Where neither mask is set, the problem needs recovery.
 template <class L>
-struct Step {
+struct Verdict {
   L next;  // the next iterate, or the root
-  L slope;
-  lanes::Mask<L> goes_on;
-  lanes::Mask<L> converged;
+  lanes::Mask<L> goes_on, converged;
 };
 
+/// In each function, k counts the evaluations before the latest.
 template <class L, bool is_secant>
-struct Textbook {
+class Textbook {
   using T = lanes::Element<L>;
   using M = lanes::Mask<L>;
 
-  L x;
-  L previous_x = none(), previous_f = none(), previous_slope = none();
-  L older_x = none(), older_f = none();
-  // The root lies between x and this limit: a point with the other sign, or else a bound.
-  L limit_x = none(), limit_f = none();
+ public:
+  /// How many steps may pass before slow progress is questioned.
+  static constexpr int patience = 8;
 
-  /// Judges the k-th evaluation, counting from 0. The bounds matter only while k < 2.
-  [[nodiscard]] RMCORE_INLINE Step<L> judge(int k, ValueAndSlope<L> at, L low, L high,
-                                            const NewtonOptions<T>& options) {
-    using lanes::abs, lanes::both, lanes::select;
-    const L f = at.value;
-    const L slope = is_secant ? (f - previous_f) / (x - previous_x) : at.slope;
-    const L step = is_secant && k == 0 ? opening_step(low, high) : f / slope;
-    if (k <= int{is_secant}) limit_x = select(step < 0, high, low);
-    const M crossed = f * previous_f < 0;
-    const L limit = select(crossed, previous_x, limit_x);
+  Textbook() = default;
+  RMCORE_INLINE explicit Textbook(L x0)
+      : x(x0),
+        previous_x(none()),
+        previous_f(none()),
+        previous_slope(none()),
+        older_x(none()),
+        older_f(none()),
+        limit_x(none()),
+        limit_f(none()) {}
 
-    Step<L> result{x - step, slope, M{}, M{}};
-    const M inside = (limit - result.next) * (result.next - x) > 0;
-    const M small = is_small(step, x, options);
-    if (k >= 2) {
-      const M proven =
-          both(both(abs(f) * last_fall <= abs(previous_f), abs(previous_f) * 16 <= abs(older_f)),
-               abs(slope - previous_slope) * 8 < abs(previous_slope));
-      result.converged = both(small, proven);
-    }
-    result.goes_on = both(both(inside, is_working(k, f, step, crossed)), negated(result.converged));
-    result.next = select(inside, result.next, x);
-    if (!is_secant && k <= 2) verify_early_root(k, f, step, limit, small, options, result);
-    if (options.ftol > 0) {
-      const M met = abs(f) < options.ftol;
-      result = {select(met, x, result.next), slope, both(result.goes_on, negated(met)),
-                either(result.converged, met)};
-    }
-    return result;
+  /// The bounds are read only for the first step, whose direction says which of them matters.
+  [[nodiscard]] RMCORE_INLINE Step<L> propose(int k, ValueAndSlope<L> at, L low, L high,
+                                              const NewtonOptions<T>& options) {
+    if (is_secant) at.slope = (at.value - previous_f) / (x - previous_x);
+    const L length = is_secant && k == 0 ? opening_step(low, high) : at.value / at.slope;
+    return propose(k, at, length, low, high, options);
   }
 
-  RMCORE_INLINE void advance(L f, L slope, L next) {
-    const M crossed = f * previous_f < 0;
-    limit_x = lanes::select(crossed, previous_x, limit_x);
-    limit_f = lanes::select(crossed, previous_f, limit_f);
+  /// The same, for a caller that has done the division.
+  [[nodiscard]] RMCORE_INLINE Step<L> propose(int k, ValueAndSlope<L> at, L length, L low, L high,
+                                              const NewtonOptions<T>& options) {
+    Step<L> step{at.value, at.slope, length, x - length, {}, {}, {}, {}};
+    if (k <= first_step) limit_x = select(step.length < T(0), high, low);
+    step.is_inside = (limit(k, step.f) - step.next) * length < T(0);
+    step.is_working = is_working(k, step);
+    step.is_small = is_small(step.length, x, options);
+    step.is_plain = unless(step.is_small, both(step.is_inside, step.is_working));
+
+    if (options.ftol > 0) step.is_plain = unless(abs(step.f) < options.ftol, step.is_plain);
+    return step;
+  }
+
+  [[nodiscard]] RMCORE_INLINE Verdict<L> judge(int k, const Step<L>& step,
+                                               const NewtonOptions<T>& options) const {
+    Verdict<L> verdict{select(step.is_inside, step.next, x), both(step.is_inside, step.is_working),
+                       M{}};
+    if (k >= 2) {
+      verdict.converged = both(step.is_small, is_proven(step));
+      verdict.goes_on = unless(abs(step.next - x) <= T(0), verdict.goes_on);
+    }
+    if (!is_secant && k <= 2) confirm_early_root(k, step, options, verdict);
+    if (options.ftol > 0) {
+      const M met = abs(step.f) < options.ftol;
+      verdict.next = select(met, x, verdict.next);
+      verdict.converged = either(verdict.converged, met);
+    }
+    verdict.goes_on = unless(verdict.converged, verdict.goes_on);
+    return verdict;
+  }
+
+  /// Whether a small step, after two or more others, shows that a root is there.
+  [[nodiscard]] RMCORE_INLINE M is_proven(const Step<L>& step) const {
+    const M fell_twice =
+        both(abs(step.f) * last_fall <= abs(previous_f), abs(previous_f) * T(16) <= abs(older_f));
+    return both(fell_twice, agree(step.slope * (previous_x - x), previous_f));
+  }
+
+  RMCORE_INLINE void advance(const Step<L>& step, L next) {
+    const M crossed = has_crossed(step.f);
+    limit_x = select(crossed, previous_x, limit_x);
+    limit_f = select(crossed, previous_f, limit_f);
     older_x = previous_x;
     older_f = previous_f;
     previous_x = x;
-    previous_f = f;
-    previous_slope = slope;
+    previous_f = step.f;
+    previous_slope = step.slope;
     x = next;
   }
 
- private:
-  RMCORE_INLINE static L none() { return lanes::splat<L>(newton_detail::not_a_number<double>); }
-  RMCORE_INLINE static M negated(M a) {
-    if constexpr (lanes::Scalar<M>) {
-      return !a;
-    } else {
-      return ~a;
-    }
-  }
-  RMCORE_INLINE static M either(M a, M b) {
-    if constexpr (lanes::Scalar<M>) {
-      return a || b;
-    } else {
-      return a | b;
-    }
-  }
+  L x;
+  L previous_x, previous_f, previous_slope;
+  L older_x, older_f;
+  L limit_x, limit_f;  // not to be passed: the latest point with the other sign, or else a bound
 
+ private:
+  static constexpr int first_step = is_secant ? 1 : 0;
+
+  static constexpr int most_steps = 24;
   /// The fall in |f| that a last step must show. It then leaves so little of itself that it may be
   /// as many times the tolerance long, which lifts it above the rounding of f.
   static constexpr T last_fall = is_secant ? 16 : 64;
+  static constexpr T epsilon = newton_detail::epsilon<T>;
 
-  RMCORE_INLINE static M is_small(L step, L from, const NewtonOptions<T>& options) {
-    const T rtol = lanes::max(options.rtol, last_fall * 4 * newton_detail::epsilon<T>);
-    return lanes::abs(step) <= options.atol + rtol * lanes::abs(from);
+  RMCORE_INLINE static L none() { return lanes::splat<L>(newton_detail::not_a_number<double>); }
+
+  RMCORE_INLINE static M agree(L slope, L expected) {
+    return abs(slope - expected) * T(8) < abs(expected);
+  }
+
+  RMCORE_INLINE static M is_small(L length, L from, const NewtonOptions<T>& options) {
+    const T rtol = lanes::max(options.rtol, last_fall * 4 * epsilon);
+    return abs(length) <= options.atol + rtol * abs(from);
+  }
+
+  // Where these products underflow, the problem merely goes to recovery.
+  [[nodiscard]] RMCORE_INLINE M has_crossed(L f) const { return f * previous_f < T(0); }
+  [[nodiscard]] RMCORE_INLINE L limit(int k, L f) const {
+    return k == 0 ? limit_x : select(has_crossed(f), previous_x, limit_x);
   }
 
   /// The secant method's second point, on the side with more room.
   [[nodiscard]] RMCORE_INLINE L opening_step(L low, L high) const {
-    const L scale = lanes::select(x == 0, lanes::splat<L>(1), lanes::abs(x));
+    const L scale = select(abs(x) <= T(0), lanes::splat<L>(1), abs(x));
     const L length = lanes::min(scale, high - low) * newton_detail::keeping_digits<T, 2>;
-    return lanes::select(high - x < x - low, length, -length);
+    return select(high - x < x - low, length, T(0) - length);
   }
 
-  [[nodiscard]] RMCORE_INLINE M is_working(int k, L f, L step, M crossed) const {
-    using lanes::abs;
-    if (k <= int{is_secant}) return lanes::is_finite(f);
-    const M shrank = abs(f) < T(0.75) * abs(previous_f);
-    if (k == 1 + int{is_secant}) return either(shrank, crossed);  // a first step may overshoot
-    if (k < 8) return shrank;
-    if (k >= most_textbook_steps) return M{};
+  [[nodiscard]] RMCORE_INLINE M is_working(int k, const Step<L>& step) const {
+    if (k <= first_step) return is_secant ? lanes::is_finite(step.f) : step.is_inside;
+    const M shrank = abs(step.f) < T(0.75) * abs(previous_f);
+    if (k == first_step + 1) return either(shrank, has_crossed(step.f));  // it may overshoot
+    if (k < patience) [[likely]]
+      return shrank;
+    if (k >= most_steps) return M{};
     // Slow progress is in order while x is coming down to its magnitude. It is not at a multiple
-    // root, or at a rate so steady that no end is in sight.
-    const L rate = f / previous_f;
-    const M descending = lanes::both(step / x > T(1) / (is_secant ? 4 : 64),
-                                     abs(rate * older_f / previous_f - 1) > T(0x1p-16));
-    return lanes::both(shrank, either(abs(rate) < T(0.2), descending));
+    // root, or at a rate so steady that no end is in sight: recovery is quicker there.
+    const L expected = previous_f * (previous_f / older_f);
+    const M descending = both(x * x < step.length * x * T(is_secant ? 4 : 64),
+                              abs(step.f) < abs(step.f - expected) * T(0x1p16));
+    return both(shrank, either(abs(step.f) * T(5) < abs(previous_f), descending));
   }
 
   /// A line, or a start at the root, is solved before there are two steps to judge. Then one
   /// evaluation just past the root confirms the derivative.
-  RMCORE_INLINE void verify_early_root(int k, L f, L step, L limit, M small,
-                                       const NewtonOptions<T>& options, Step<L>& result) const {
-    using lanes::abs, lanes::both, lanes::select;
-    if (k < 2 && lanes::any(small)) [[unlikely]] {
+  RMCORE_INLINE void confirm_early_root(int k, const Step<L>& step, const NewtonOptions<T>& options,
+                                        Verdict<L>& verdict) const {
+    if (k < 2 && lanes::any(step.is_small)) {
       const L scale = k == 0 ? abs(x) : lanes::max(abs(x), abs(previous_x));
-      const L length = 2 * abs(step) + 1024 * newton_detail::epsilon<T> * scale;
-      const L probe = x + lanes::copysign(length, limit - x);
-      result.next = select(small, probe, result.next);
-      result.goes_on = select(small, M((limit - probe) * (probe - x) > 0), result.goes_on);
+      const L length = T(2) * abs(step.length) + 1024 * epsilon * scale;
+      const L probe = x + lanes::copysign(length, limit(k, step.f) - x);
+      verdict.next = select(step.is_small, probe, verdict.next);
+      const M is_inside = (limit(k, step.f) - probe) * (x - probe) < T(0);
+      verdict.goes_on = select(step.is_small, is_inside, verdict.goes_on);
     }
     if (k == 0) return;
-    const L last_step = previous_f / previous_slope;
-    if (const M probed = is_small(last_step, previous_x, options); lanes::any(probed))
-        [[unlikely]] {
-      const L chord = (f - previous_f) / (x - previous_x);
-      const M kept =
-          both(abs(chord - previous_slope) * 8 < abs(previous_slope), f * previous_f <= 0);
-      result.next = select(probed, previous_x - previous_f / chord, result.next);
-      result.converged = select(probed, kept, result.converged);
-      result.goes_on = both(result.goes_on, negated(probed));
+    const M probed = is_small(previous_f / previous_slope, previous_x, options);
+    if (lanes::any(probed)) {
+      const L chord = (step.f - previous_f) / (x - previous_x);
+      const M confirmed = both(agree(chord, previous_slope), step.f * previous_f <= T(0));
+      verdict.next = select(probed, previous_x - previous_f / chord, verdict.next);
+      verdict.converged = select(probed, confirmed, verdict.converged);
+      verdict.goes_on = unless(probed, verdict.goes_on);
     }
   }
 };
