@@ -111,6 +111,7 @@ def test_any_weights(samples, weights, factor):
 @pytest.mark.parametrize("weights", [[1e100, 1e308], [1e-200, 1], [1, 1e-250], [1, 1e200]])
 def test_one_weight_dwarfs_the_other(weights):
     check_every_way(np.array([0.3, -0.6]), np.array(weights, float))
+    check_every_way(np.sin(np.arange(41)), np.repeat(weights, [40, 1]).astype(float))
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2), st.sampled_from([0, 5000, 10**9]))

@@ -199,7 +199,7 @@ py::object plain_running_mean(py::handle samples) {
   return {std::move(out)};
 }
 
-const Submodule submodule("mean", [](py::module_& module) {
+void bind(py::module_& module) {
   bind_accumulator(module);
   module.def("reset", reset);
   module.def("settings", settings);
@@ -211,7 +211,9 @@ const Submodule submodule("mean", [](py::module_& module) {
   module.def("load", load);
   module.def("running_mean", running_mean);
   module.def("plain_running_mean", plain_running_mean);
-});
+}
+
+const Submodule submodule("mean", bind);
 
 }  // namespace
 

@@ -93,9 +93,8 @@ inline bool read_number(PyObject* object, double& number) {
 }
 
 /// A schedule may raise, or change the mean while it is being called.
-bool try_step(MeanState& state, double x) {
+bool try_step(MeanState& state, const Schedule steps, double x) {
   const py::object description = state.description;  // keeps it alive through the call
-  const Schedule steps = *state.steps;
   const std::uint64_t revision = state.revision;
   const double step = steps(static_cast<std::int64_t>(state.elements.scalar.weights.count + 1));
   if (state.revision != revision || !is_valid_step(step)) return false;
@@ -118,7 +117,7 @@ inline bool try_update(MeanState& state, PyObject* sample, PyObject* weight_obje
     state.elements.scalar.add(x, weight);
   } else if (!state.steps) {
     state.elements.scalar.add(x);
-  } else if (!try_step(state, x)) {
+  } else if (!try_step(state, *state.steps, x)) {
     return false;
   }
   ++state.revision;

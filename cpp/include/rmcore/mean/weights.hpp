@@ -127,19 +127,22 @@ class Weights {
 
   /// Multiplies every weight so far by 2^`shift`.
   void multiply(int shift) {
+    if (empty()) return;
     spell_out();
     total = times_power_of_two(total, shift);
     squares = times_power_of_two(squares, 2 * shift);
     pairs = times_power_of_two(pairs, 2 * shift);
-    // Squares that underflow to zero would read as weights of 1.
-    if (!empty()) squares.high = std::max(squares.high, std::numeric_limits<double>::denorm_min());
+    squares.high = std::max(squares.high, least_squares);
   }
 
  private:
+  /// Squares that underflowed to zero would read as weights of 1.
+  static constexpr double least_squares = std::numeric_limits<double>::min();
+
   void spell_out() {
-    if (!all_ones() || empty()) return;
+    if (!all_ones()) return;
     pairs = sum_of_pairs();
-    squares = total;
+    squares = {std::max(total.high, least_squares)};
   }
 };
 
