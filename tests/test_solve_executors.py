@@ -1,6 +1,7 @@
 """solve on pools and on a Dask cluster."""
 
 import itertools
+import math
 import multiprocessing
 import threading
 import time
@@ -183,6 +184,19 @@ def test_a_failure_that_the_noise_causes_does_not_block_the_run(failure, threads
     assert stops
     assert solver.result().function_calls == 3000
     assert solver.result().root == pytest.approx(3, abs=0.1)
+
+
+def test_an_overflow_is_a_sign_on_any_executor(threads):
+    overflowed = []
+
+    def g(x, rng):
+        overflowed.append(x > 710)
+        return math.exp(x) - 20 + rng.standard_normal()
+
+    found = answer(threads, g, -1e5)
+    assert any(overflowed)
+    assert found == answer(Inline(), g, -1e5)
+    assert found[0] == pytest.approx(math.log(20), abs=0.02)
 
 
 def test_what_finished_out_of_turn_is_kept_by_a_serial_run():

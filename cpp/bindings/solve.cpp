@@ -238,10 +238,15 @@ auto bind_engine(py::module_& module, const char* name) {
 void bind(py::module_& module) {
   const py::class_<Engine> base(module, "Engine", no_constructor());
   bind_engine<SystemSolver>(module, "SystemEngine");
-  bind_engine<Solver>(module, "ScalarEngine").def("curve", [](const EngineOf<Solver>& self) {
-    const ResponseCurve curve = self.read([](const Solver& core) { return core.curve(); });
-    return py::make_tuple(to_array(curve.x), to_array(curve.y));
-  });
+  bind_engine<Solver>(module, "ScalarEngine")
+      .def("overflow_sign",
+           [](const EngineOf<Solver>& self, double x) {
+             return self.read([x](const Solver& core) { return core.method().overflow_sign(x); });
+           })
+      .def("curve", [](const EngineOf<Solver>& self) {
+        const ResponseCurve curve = self.read([](const Solver& core) { return core.curve(); });
+        return py::make_tuple(to_array(curve.x), to_array(curve.y));
+      });
   bind_solve_loops(module);
 }
 

@@ -89,6 +89,7 @@ class Pool:
 
     def _evaluate(self, batch: Batch) -> NotANumber | None:
         self._unsent = _unfinished_calls(batch, self._call_rows(batch))
+        overflows: dict[int, NotANumber] = {}
         while self._unsent or self._pending:
             while self._unsent and len(self._pending) < MOST_PENDING and self._returned.empty():
                 self._send(batch)
@@ -100,8 +101,16 @@ class Pool:
                 future = self._returned.get(timeout=PAUSE_EVERY / 4)
             except queue.Empty:
                 continue
-            if nan := self._receive(batch, future):
+            if (row := self._receive(batch, future)) is not None:
+                nan = NotANumber(batch.x[row].ravel().tolist(), future.result().cause)
+                if self._job.vectorized or not isinstance(nan.cause, OverflowError):
+                    return nan
+                overflows[row] = nan
+        for row, nan in sorted(overflows.items()):
+            self._record(batch)  # its sign depends on the observations before it
+            if (infinity := self._state.as_infinity(nan)) is None:
                 return nan
+            batch.y[row] = infinity
         return None
 
     def _call_rows(self, batch: Batch) -> int:
@@ -126,7 +135,8 @@ class Pool:
         self._pending[future] = rows
         future.add_done_callback(self._returned.put)
 
-    def _receive(self, batch: Batch, future: Future[Outcome]) -> NotANumber | None:
+    def _receive(self, batch: Batch, future: Future[Outcome]) -> int | None:
+        """Store a chunk's observations. Return the row that gave NaN, if one did."""
         rows, outcome = self._pending[future], future.result()
         done = _store(batch, rows, outcome)
         del self._pending[future]
@@ -136,13 +146,11 @@ class Pool:
             if isinstance(error, Exception):
                 self._raised_at = batch.first + rows[done]
             raise error
-        if np.isnan(outcome.y).any():
-            row = rows[np.argwhere(np.isnan(outcome.y))[0, 0]]
-            return NotANumber(batch.x[row].ravel().tolist(), outcome.cause)
         self._seconds_a_row = max(outcome.seconds, 1e-9) / done
         if rows[done:]:
             self._unsent.appendleft(rows[done:])
-        return None
+        missing = np.argwhere(np.isnan(outcome.y))
+        return rows[int(missing[0, 0])] if len(missing) else None
 
     def _abandon(self, batch: Batch) -> None:
         """Cancel the tasks that have not started, and keep what the others finish in time."""

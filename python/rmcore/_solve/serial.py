@@ -28,7 +28,11 @@ def run_serially(
         except Exception:
             state.note_error(state.engine.evaluations())
             raise
-        if nan or state.engine.done():
+        if nan and not vectorized and (y := state.as_infinity(nan)):
+            state.renew_noise()  # the loop has rewound the stream
+            core.record(state.engine, np.array(nan.x), np.array(y), False)
+            loop = _choose_loop(state, g, args, vectorized)
+        elif nan or state.engine.done():
             return nan
         pause()
 

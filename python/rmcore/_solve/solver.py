@@ -159,7 +159,7 @@ class Solver:
             from_solve = sys._getframe(1).f_globals.get("__package__") == __package__
             warnings.warn(result.message, RuntimeWarning, stacklevel=3 if from_solve else 2)
         if throw:
-            raise_on_failure(result, nan.cause if nan else None)
+            raise_on_failure(result, nan.cause if nan else state.overflow)
         return result
 
     def save(self, path: FilePath) -> None:

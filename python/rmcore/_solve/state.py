@@ -51,6 +51,7 @@ class State:
     failed_at: int | None = None  # the evaluation that raised last
     args: tuple[Any, ...] | None = None  # of the latest run in this process
     known_digest: str | None = None  # of the args
+    overflow: BaseException | None = None  # the latest that was read as an infinity
 
     @classmethod
     def new(cls, problem: Problem, goal: Goal, rng: object, trace: bool) -> Self:
@@ -93,6 +94,17 @@ class State:
             self.renew_noise()
         self.noise = Noise(Streams(key, self.noise.streams.attempt), seeded=True)
         self.engine.set_position(None)
+
+    def as_infinity(self, nan: NotANumber) -> float | None:
+        """Return the next observation, if it overflowed where the search can tell its sign."""
+        if not isinstance(nan.cause, OverflowError) or not isinstance(
+            self.engine, core.ScalarEngine
+        ):
+            return None
+        if not (sign := self.engine.overflow_sign(nan.x[0])):
+            return None
+        self.overflow = nan.cause
+        return sign * np.inf
 
     def note_error(self, evaluation: int) -> None:
         """An evaluation that raised is retried with the same random numbers, so that a passing

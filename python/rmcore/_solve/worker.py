@@ -47,13 +47,13 @@ class Chunk:
         y, d = np.empty_like(self.x), self.x[0].size
         start, done, cause, error, text = time.perf_counter(), 0, None, None, ""
         try:
-            while done < len(y) and time.perf_counter() - start < LONGEST_CHUNK:
+            while done < len(y):
                 rows = slice(done, done + self.call_rows) if vectorized else done
                 index = self.first + done
                 rng = streams.for_evaluation(index)
                 y[rows], cause, nan = core.observe(g, args, rng, self.x[rows], integer, d, index)
                 done += self.call_rows
-                if nan:
+                if nan or time.perf_counter() - start > LONGEST_CHUNK:
                     break
         except BaseException as raised:  # Ctrl-C reaches the workers of a process pool too
             error, text = raised, "".join(traceback.format_tb(raised.__traceback__))
