@@ -6,11 +6,11 @@
 #include <optional>
 #include <span>
 
-#include "bounds.hpp"
-#include "solve/basic_solver.hpp"
-#include "solve/problem.hpp"
-#include "solve/scalar_method.hpp"
-#include "status.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/solve/basic_solver.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/scalar_method.hpp"
+#include "rmcore/status.hpp"
 
 namespace rmcore {
 

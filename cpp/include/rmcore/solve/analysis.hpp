@@ -8,14 +8,14 @@
 #include <optional>
 #include <vector>
 
-#include "cells.hpp"
-#include "crossing.hpp"
-#include "domain.hpp"
-#include "local_curve.hpp"
-#include "regression.hpp"
-#include "search.hpp"
-#include "serial_test.hpp"
-#include "window.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/crossing.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/local_curve.hpp"
+#include "rmcore/solve/regression.hpp"
+#include "rmcore/solve/search.hpp"
+#include "rmcore/solve/serial_test.hpp"
+#include "rmcore/solve/window.hpp"
 
 namespace rmcore::detail {
 
@@ -24,6 +24,8 @@ struct Hints {
   double direction = 1;
   double noise = unbounded;
   double inflation = 1;
+  double drift =
+      0;          // a fading mean of the variance that whole stages share, over that of the noise
   Window window;  // with no radius if there was no curve
 };
 
@@ -44,9 +46,10 @@ struct Analysis {
     adjacent = domain.adjacent(crossing.site(-1).x, crossing.site(+1).x);
     blurred = !exact && (crossing.blurred() || adjacent);
     setting.noise = crossing.noise();
-    setting.correlated = serial.score() > 2;
+    setting.correlated = serial.score() > 2 || hints.drift > 2;
     setting.least_inflation = setting.correlated ? serial.inflation() : 1;
     if (serial.score() > 1) setting.inflation = std::max(hints.inflation, setting.least_inflation);
+    setting.inflation = std::max(setting.inflation, 1 + hints.drift);
     if (blurred) fit_curve(cells, domain, hints);
     weigh_evidence(domain);
   }

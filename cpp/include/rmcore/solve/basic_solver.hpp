@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "../status.hpp"
-#include "problem.hpp"
-#include "shared_draw.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/shared_draw.hpp"
+#include "rmcore/status.hpp"
 
 namespace rmcore {
 

@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <optional>
 
-#include "cells.hpp"
-#include "problem.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/problem.hpp"
 
 namespace rmcore::detail {
 

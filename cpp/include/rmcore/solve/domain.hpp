@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "chart.hpp"
-#include "problem.hpp"
+#include "rmcore/solve/chart.hpp"
+#include "rmcore/solve/problem.hpp"
 
 namespace rmcore::detail {
 

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../bounds.hpp"
-#include "chart.hpp"
-#include "matrix3.hpp"
-#include "quantiles.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/solve/chart.hpp"
+#include "rmcore/solve/matrix3.hpp"
+#include "rmcore/solve/quantiles.hpp"
 
 namespace rmcore::detail {
 

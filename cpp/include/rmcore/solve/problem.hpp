@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "../status.hpp"
+#include "rmcore/status.hpp"
 
 namespace rmcore {
 

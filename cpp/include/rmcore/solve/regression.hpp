@@ -7,10 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "cells.hpp"
-#include "domain.hpp"
-#include "local_curve.hpp"
-#include "matrix3.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/local_curve.hpp"
+#include "rmcore/solve/matrix3.hpp"
 
 namespace rmcore::detail {
 
@@ -116,7 +116,7 @@ class Regression {
     const double skewness = (1 - 2 * share) / std::sqrt(share * (1 - share));
     const double charted = curve_.chart.bend() * curve_.radius;
     const double expected = std::clamp(0.7 * skewness * rise, -largest_bend, largest_bend);
-    const double doubt = (9 + skewness * skewness / 2) * rise * rise + charted * charted;
+    const double doubt = (6 + skewness * skewness / 2) * rise * rise + charted * charted;
     ridge_ = std::min(1 / (rise * rise * std::min(doubt, 4.0)), 1e9 * curve_.count);
     normal.rows[2][2] += ridge_;
     right[2] += ridge_ * line * (expected - curve_.bend);
@@ -199,7 +199,7 @@ class Regression {
     }
     const double rarer = std::min(above, count - above);
     if (rarer == 0 || miss * miss > 9 * setting_.inflation * squares) return false;
-    return squares_ / curve_.count < std::max(4.0, 0.4 * count / rarer) * squares / count;
+    return squares_ / curve_.count < std::max(6.0, 0.4 * count / rarer) * squares / count;
   }
 
   // A sandwich estimate. Each cell has its own variance, drawn toward the pooled one if small.

@@ -7,17 +7,18 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <vector>
 
-#include "analysis.hpp"
-#include "cells.hpp"
-#include "domain.hpp"
-#include "problem.hpp"
-#include "search.hpp"
-#include "serial_test.hpp"
-#include "verdict.hpp"
-#include "window.hpp"
+#include "rmcore/solve/analysis.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/search.hpp"
+#include "rmcore/solve/serial_test.hpp"
+#include "rmcore/solve/verdict.hpp"
+#include "rmcore/solve/window.hpp"
 
 namespace rmcore {
 
@@ -47,7 +48,8 @@ class ScalarMethod {
       x[0] = slot == round_.centres ? round_.left : round_.right;
     } else if (domain_.integer()) {
       const double below = std::floor(round_.centre);
-      x[0] = domain_.clamp(round_.centre - below + golden_share(index) >= 1 ? below + 1 : below);
+      x[0] = domain_.clamp(round_.centre - below + detail::golden_share(index) >= 1 ? below + 1
+                                                                                    : below);
     } else {
       x[0] = round_.centre;
     }
@@ -77,6 +79,7 @@ class ScalarMethod {
     double count = 0;
     for (const detail::Cell& cell : open_) count += cell.count;
     serial_.close_stage(count);
+    measure_drift();
     detail::insert_sorted(cells_, open_);
     open_.clear();
     if (cells_.size() > most_cells) detail::coarsen_oldest(cells_, round_.centre);
@@ -150,6 +153,7 @@ class ScalarMethod {
     field("hint_direction", hints_.direction);
     field("hint_noise", hints_.noise);
     field("hint_inflation", hints_.inflation);
+    field("hint_drift", hints_.drift);
     field("hint_centre", hints_.window.centre);
     field("hint_radius", hints_.window.radius);
     field("hint_bend", hints_.window.bend);
@@ -185,21 +189,31 @@ class ScalarMethod {
 
   // A caller who asks for more than a stage of the search holds gets new points, each twice.
   [[nodiscard]] double spare_point(std::uint64_t index) const {
-    const double share = golden_share(index / 2 + 1);
+    const double share = detail::golden_share(index / 2 + 1);
     if (!exploring_) return round_.left + (round_.right - round_.left) * share;
     const int side = share < 0.5 ? -1 : +1;
     const double steps = domain_.steps_to(side, side < 0 ? round_.left : round_.right);
     return domain_.rung(side, std::max(steps, 1.0) * std::exp2(6 * std::abs(share - 0.5)));
   }
 
-  // Multiples of the golden ratio fill the unit interval evenly, however many are taken.
-  [[nodiscard]] static double golden_share(std::uint64_t index) {
-    return static_cast<std::uint32_t>(index * 0x9E3779B9U) * 0x1p-32;
-  }
-
   // The squares of tiny observations would underflow. Zeros are the same at any scale.
   void choose_scale(double y) {
     if (y != 0) scale_ = std::abs(y) < 1e-100 ? 0x1p600 : 1;
+  }
+
+  // Signal sets the wings of a stage apart. Noise that drifts moves them together instead, and
+  // this shows in stages far too short for the serial test.
+  void measure_drift() {
+    const auto left = std::ranges::find(open_, round_.left, &detail::Cell::x);
+    const auto right = std::ranges::find(open_, round_.right, &detail::Cell::x);
+    if (left == open_.end() || right == open_.end() || left == right) return;
+    detail::Cell all = open_.front();
+    for (const detail::Cell& cell : open_ | std::views::drop(1)) all.merge(cell);
+    const double variance = (all.squares() / all.count + hints_.noise * hints_.noise) / 2;
+    const double gap = right->mean - left->mean;
+    const double apart = gap * gap / (1 / left->count + 1 / right->count);
+    const double excess = (all.count * all.mean * all.mean - apart) / variance;
+    if (std::isfinite(excess)) hints_.drift += (std::max(excess, -3.0) - hints_.drift) / 6;
   }
 
   void measure_calm(const detail::Cells& sites) {

@@ -6,11 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cells.hpp"
-#include "chart.hpp"
-#include "crossing.hpp"
-#include "domain.hpp"
-#include "problem.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/chart.hpp"
+#include "rmcore/solve/crossing.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/problem.hpp"
 
 namespace rmcore::detail {
 
@@ -19,6 +19,11 @@ struct Round {
   double left = 0, centre = 0, right = 0;
   std::uint64_t centres = 1;
 };
+
+/// Multiples of the golden ratio fill the unit interval evenly, however many are taken.
+[[nodiscard]] inline double golden_share(std::uint64_t index) {
+  return static_cast<std::uint32_t>(index * 0x9E3779B9U) * 0x1p-32;
+}
 
 /// A chart about the middle of the gap at the crossing.
 [[nodiscard]] inline Chart chart_at(const Domain& domain, const Crossing& crossing) {
@@ -95,7 +100,8 @@ class Search {
       : domain_(&domain), sites_(&sites), calm_(calm), stage_(stage) {}
 
   /// While the sums all have one `sign`, climbs both ways. An end that leads away from the target
-  /// is only sampled again, in case it looked so by chance; so is a site that gave a stray sign.
+  /// is only sampled again, in case it looked so by chance. So is a site that gave a stray sign,
+  /// and then the climb goes at half speed.
   [[nodiscard]] Round explore(double sign) const {
     const auto next = [&](int side) {
       return farther(end(side), end(-side)) ? end(side).x : next_rung(side);
@@ -110,6 +116,7 @@ class Search {
       round.centre = site.x;
       round.centres = 1;
     }
+    if (best > 0 && stage_ % 2 > 0) return {end(-1).x, round.centre, end(+1).x};
     return round;
   }
 
@@ -124,7 +131,8 @@ class Search {
 
     const auto next = [&](int side, double clear) {
       const bool loud = end(side).rms() > 3 * crossing.noise();
-      if (std::isinf(nearest) || (lost && stage_ % 2 == 0)) {
+      if (std::isinf(nearest) || (lost && stage_ % 2 == 0) ||
+          (std::isinf(clear) && stage_ % 4 == 0)) {
         const bool promising = side * crossing.direction() * end(side).mean > end(side).rms() / 2;
         return promising || loud ? end(side).x : next_rung(side);
       }
@@ -140,8 +148,10 @@ class Search {
     // The third point tries the inside of each wing, most often on a side that is not yet clear.
     const bool lopsided = std::isinf(to_left) != std::isinf(to_right) && stage_ % 4 > 0;
     const bool rightward = lopsided ? std::isinf(to_right) : stage_ % 4 < 2;
-    const double inside = (stage_ % 2 == 0 ? 0.15 : 0.4) * chart.offset(rightward ? right : left);
-    return {left, chart.point(inside), right};
+    const double wing = rightward ? right : left, inside = 0.1 + 0.8 * golden_share(stage_);
+    const double straight = chart.centre() + inside * (wing - chart.centre());
+    return {left, stage_ % 2 == 0 ? straight : chart.point(inside * inside * chart.offset(wing)),
+            right};
   }
 
  private:

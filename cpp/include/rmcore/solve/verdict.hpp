@@ -6,13 +6,13 @@
 #include <cmath>
 #include <cstddef>
 
-#include "../bounds.hpp"
-#include "../status.hpp"
-#include "analysis.hpp"
-#include "cells.hpp"
-#include "domain.hpp"
-#include "problem.hpp"
-#include "quantiles.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/solve/analysis.hpp"
+#include "rmcore/solve/cells.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/quantiles.hpp"
+#include "rmcore/status.hpp"
 
 namespace rmcore::detail {
 
@@ -149,7 +149,15 @@ inline void accept_zero_at_bound(const Cells& sites, const Domain& domain, Estim
 inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, double z,
                               Estimate& estimate) {
   const Bounds<> interval = bracket(analysis, z);
-  const double width = interval.high - interval.low, root = analysis.crossing.secant();
+  const double width = interval.high - interval.low;
+  double root = analysis.crossing.secant();
+  if (analysis.blurred) {
+    // The gap at a blurred crossing is mostly chance. The middle of the doubt is steadier.
+    const Chart chart = chart_at(domain, analysis.crossing);
+    const double shift =
+        reach(analysis.crossing, chart, +1, 1.5) - reach(analysis.crossing, chart, -1, 1.5);
+    if (std::isfinite(shift)) root = chart.point(shift / 2);
+  }
   // Noise with an unknown memory makes any run of signs possible.
   if (std::isinf(width) || (analysis.blurred && analysis.setting.correlated)) return;
   set_root(estimate, root, interval, width / (2 * z));

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <optional>
 
-#include "domain.hpp"
-#include "local_curve.hpp"
-#include "regression.hpp"
+#include "rmcore/solve/domain.hpp"
+#include "rmcore/solve/local_curve.hpp"
+#include "rmcore/solve/regression.hpp"
 
 namespace rmcore::detail {
 
@@ -26,7 +26,7 @@ inline constexpr double wing_share = 0.4;
   const double error = noise * curve.radius / (std::abs(curve.slope) * std::sqrt(curve.count));
   // Drifting noise mostly cancels between the wings, but it makes the centre wander.
   const double wander = setting.correlated ? std::sqrt(std::sqrt(curve.inflation)) : 1;
-  return 3.2 * wanted_score(curve.count) * error * wander;
+  return 2.9 * wanted_score(curve.count) * error * wander;
 }
 
 /// Fits the window, or a wider one up to `limit` if the slope is not clear in it, or a narrower
@@ -51,7 +51,7 @@ inline constexpr double wing_share = 0.4;
   const double first = std::max(least, std::min(window.radius, limit));
   auto best = fit(first);
   double radius = first;
-  for (int i = 0; i < 3 && radius < limit && clarity(best) < 0.7; ++i) {
+  for (int i = 0; i < 5 && radius < limit && clarity(best) < 0.7; ++i) {
     radius = std::min(radius * 1.6, limit);
     if (const auto wider = fit(radius); clarity(wider) > clarity(best)) best = wider;
   }
