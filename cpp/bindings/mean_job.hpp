@@ -66,7 +66,7 @@ class MeanJob {
   ~MeanJob() = default;
 
   [[nodiscard]] const means::Job& get() const { return job_; }
-  [[nodiscard]] bool is_small() const { return numbers() <= 1 << 17; }
+  [[nodiscard]] bool is_small() const { return numbers() <= 1U << 17U; }
 
   /// Whether the job could stop partway, or run Python code.
   [[nodiscard]] bool may_fail() const {
@@ -131,7 +131,8 @@ class MeanJob {
     const means::Convert convert = kernels_->converter(dtype.kind(), size, is_swapped);
     if (convert == nullptr) throw py::type_error("expected an array of real numbers");
     if (guard_) pin(array);
-    const bool is_aligned = (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
+    constexpr unsigned aligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+    const bool is_aligned = (static_cast<unsigned>(array.flags()) & aligned) != 0;
     return {static_cast<const std::byte*>(array.data()), layout_of(array), convert,
             dtype.kind() == 'f' && size == sizeof(double) && !is_swapped && is_aligned};
   }

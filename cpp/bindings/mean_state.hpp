@@ -19,7 +19,7 @@ namespace rmcore::bindings {
 struct Elements {
   using Shape = std::vector<py::ssize_t>;
 
-  static constexpr std::size_t most_elements = std::size_t{1} << 28;
+  static constexpr std::size_t most_elements = std::size_t{1} << 28U;
 
   means::Moments scalar;  // in use while the shape is empty
   Shape shape;

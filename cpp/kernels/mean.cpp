@@ -22,10 +22,10 @@ struct Half {
 
   /// Moved into a float's fields, the number is right but for the bias of its exponent.
   explicit operator double() const {
-    const std::uint32_t fields = (bits & 0x7FFFU) << 13;
+    const std::uint32_t fields = (bits & 0x7FFFU) << 13U;
     const auto finite = std::bit_cast<std::uint32_t>(std::bit_cast<float>(fields) * 0x1p112F);
-    const std::uint32_t top = fields >= (0x7C00U << 13) ? 0x7F800000U : 0;
-    return std::bit_cast<float>(finite | top | (bits & 0x8000U) << 16);
+    const std::uint32_t top = fields >= (0x7C00U << 13U) ? 0x7F800000U : 0;
+    return std::bit_cast<float>(finite | top | (bits & 0x8000U) << 16U);
   }
 };
 
@@ -38,9 +38,9 @@ struct Integer64 {
   explicit operator double() const {
     constexpr std::uint64_t bias = is_signed ? lanes::sign_bit : 0;
     const auto high =
-        std::bit_cast<double>((bits ^ bias) >> 32 | std::bit_cast<std::uint64_t>(0x1p84));
+        std::bit_cast<double>((bits ^ bias) >> 32U | std::bit_cast<std::uint64_t>(0x1p84));
     const auto low =
-        std::bit_cast<double>((bits & 0xFFFFFFFF) | std::bit_cast<std::uint64_t>(0x1p52));
+        std::bit_cast<double>((bits & 0xFFFFFFFFU) | std::bit_cast<std::uint64_t>(0x1p52));
     return (high - (0x1p84 + static_cast<double>(bias) + 0x1p52)) + low;
   }
 };

@@ -13,7 +13,7 @@
 
 namespace rmcore::means {
 
-inline constexpr std::size_t task_numbers = std::size_t{1} << 18;
+inline constexpr std::size_t task_numbers = std::size_t{1} << 18U;
 
 /// A rough time for one number, by which to judge whether threads will pay.
 inline double nanoseconds_each(const Job& job) {

@@ -107,7 +107,7 @@ class Reader {
 
  private:
   /// By its bits, which keeps a loop of copies in the integer units.
-  static bool is_nan(double x) { return lanes::to_bits(x) << 1 > std::uint64_t{0x7FF} << 53; }
+  static bool is_nan(double x) { return lanes::to_bits(x) << 1U > std::uint64_t{0x7FF} << 53U; }
 
   /// Free of branches, since gaps in real data come at random.
   template <class Keep>

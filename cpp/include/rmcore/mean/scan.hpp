@@ -51,10 +51,10 @@ class Scan {
 
   [[nodiscard]] Fault run() {
     if (rows_ == 0 || columns_ == 0) return Fault::none;
-    const bool is_cut = !job_.steps && columns_ <= 32 && rows_ > 2 * long_chunk;
+    const bool is_cut = !job_.steps && columns_ <= 32 && rows_ > 2 * least_chunk;
     if (is_cut) find_means_before_chunks();
     const bool by_rows = !is_cut && suits_rows();
-    const std::size_t height = is_cut ? long_chunk : rows_;
+    const std::size_t height = is_cut ? chunk_rows_ : rows_;
     const std::size_t width = std::min(columns_, by_rows ? RowSums::capacity : 32);
     const std::size_t groups = (columns_ + width - 1) / width;
     const std::size_t tasks = groups * ((rows_ + height - 1) / height);
@@ -76,17 +76,17 @@ class Scan {
   }
 
  private:
-  static constexpr std::size_t long_chunk = std::size_t{1} << 18;
+  static constexpr std::size_t least_chunk = std::size_t{1} << 18U;
   static constexpr std::size_t rows_between_polls = 2 * block_size;
 
   /// A few long columns can share out their chunks once the mean before each is known.
   void find_means_before_chunks() {
-    const std::size_t chunks = (rows_ + long_chunk - 1) / long_chunk;
+    const std::size_t chunks = (rows_ + chunk_rows_ - 1) / chunk_rows_;
     before_.resize(chunks * columns_);
-    const auto numbers = static_cast<double>(long_chunk * columns_);
+    const auto numbers = static_cast<double>(chunk_rows_ * columns_);
     parallel_for(chunks - 1, numbers / 2, execution_, [&](std::size_t chunk) {
       Reader reader(job_);
-      for (std::size_t row = chunk * long_chunk; row < (chunk + 1) * long_chunk;
+      for (std::size_t row = chunk * chunk_rows_; row < (chunk + 1) * chunk_rows_;
            row += block_size) {
         for (std::size_t column = 0; column < columns_; ++column) {
           Moments& moments = before_[(chunk + 1) * columns_ + column];
@@ -138,7 +138,8 @@ class Scan {
     std::vector<ColumnScan> scans;
     scans.reserve(width);
     for (std::size_t column = left; column < left + width; ++column) {
-      Moments start = before_.empty() ? Moments{} : before_[first / long_chunk * columns_ + column];
+      Moments start =
+          before_.empty() ? Moments{} : before_[first / chunk_rows_ * columns_ + column];
       if (!initial_.empty()) start = Moments::starting_at(initial_[column % initial_.size()]);
       scans.emplace_back(job_, column, first, start);
     }
@@ -177,6 +178,8 @@ class Scan {
   const Execution& execution_;
   std::size_t rows_ = job_.samples.layout.rows;
   std::size_t columns_ = job_.samples.layout.columns;
+  // Threads that meet in a fresh huge page each clear it, so long outputs get longer chunks.
+  std::size_t chunk_rows_ = least_chunk * std::clamp<std::size_t>(rows_ / (16 * least_chunk), 1, 8);
   std::vector<Moments> before_;  // for each chunk and column, if the columns are cut
   std::thread::id caller_ = std::this_thread::get_id();
   std::atomic<Fault> fault_ = Fault::none;

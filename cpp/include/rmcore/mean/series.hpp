@@ -99,8 +99,7 @@ inline void add_block(Moments& moments, Reader& reader, Block block,
   Sums<double> sums;
   if (w != nullptr) sums = weight_sums ? *weight_sums : reader.kernels().sum_weights(w, n).sums;
   if (try_add_block(moments, reader, block, sums)) return;
-  // At the start it is the first few samples that set the centre.
-  const std::size_t part = moments.weights.count == 0 ? few_samples : n / 2;
+  const std::size_t part = n / 2;
   add_block(moments, reader, {x, w, part});
   add_block(moments, reader, {x + part, w == nullptr ? nullptr : w + part, n - part});
 }

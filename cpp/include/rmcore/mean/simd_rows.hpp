@@ -81,8 +81,8 @@ std::size_t add_rows(means::Planes<double> planes, const means::RowGroup& rows,
   }
   std::size_t listed = 0;
   for_columns(planes.columns, [&]<class L>(L, std::size_t column) {
-    for (unsigned bits = add_to_columns<L, height>(planes, column, group); bits != 0; bits >>= 1) {
-      if ((bits & 1) != 0) unsound[listed++] = static_cast<std::uint16_t>(column);
+    for (unsigned bits = add_to_columns<L, height>(planes, column, group); bits != 0; bits >>= 1U) {
+      if ((bits & 1U) != 0) unsound[listed++] = static_cast<std::uint16_t>(column);
       ++column;
     }
   });

@@ -15,7 +15,7 @@ namespace rmcore::means {
 inline constexpr std::size_t stored_size = 14;
 
 /// Beyond it a count is no longer exact as a double.
-inline constexpr std::uint64_t most_samples = std::uint64_t{1} << 53;
+inline constexpr std::uint64_t most_samples = std::uint64_t{1} << 53U;
 
 inline std::array<double, stored_size> to_stored(const Moments& moments) {
   const auto& [count, weight_scale, total, squares, pairs] = moments.weights;

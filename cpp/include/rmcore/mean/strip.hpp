@@ -68,7 +68,7 @@ class Strip {
   /// Adds rows `first` to `last` of this strip's columns, which start at `column` in the job.
   bool add(Reader& reader, std::size_t column, std::size_t first, std::size_t last) {
     if (suits_rows(reader.job(), last - first)) first = add_by_rows(reader, column, first, last);
-    if (last - first < few_samples / 2) {
+    if (last - first < 4) {  // too few to read column by column
       while (first < last && reader.fault == Fault::none) add_uneven_row(reader, column, first++);
     }
     // All the columns take a block of rows in turn, while it is in the cache.

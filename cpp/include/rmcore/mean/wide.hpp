@@ -66,7 +66,7 @@ RMCORE_INLINE Wide<L> operator-(Wide<L> a, Wide<L> b) {
 /// The first 26 bits, so that a product with up to 27 more is exact.
 template <class L>
 RMCORE_INLINE L leading_half(L x) {
-  return std::bit_cast<L>(lanes::to_bits(x) & (~std::uint64_t{0} << 27));
+  return std::bit_cast<L>(lanes::to_bits(x) & (~std::uint64_t{0} << 27U));
 }
 
 /// Good to 77 bits. Unlike Dekker's product, it survives a compiler that fuses multiplies and adds.
