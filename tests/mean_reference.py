@@ -29,15 +29,19 @@ class Exact:
         self.x, self.unit = _as_integers(samples)
         self.w = np.ones(len(self.x), object) if weights is None else _as_integers(weights)[0]
 
+    @functools.cached_property
+    def _sums(self):
+        wx = self.w * self.x
+        return self.w.sum(), self.w @ self.w, wx.sum(), abs(wx).sum(), wx @ self.x
+
     def check(self, value, variance, std):
-        x, w, total = self.x, self.w, self.w.sum()
-        first = (w * x).sum()
-        self._check_mean(value, first, (w * abs(x)).sum(), total)
-        pairs = total**2 - (w * w).sum()
+        total, weight_squares, first, absolute, second = self._sums
+        self._check_mean(value, first, absolute, total)
+        pairs = total**2 - weight_squares
         if pairs == 0:
             assert math.isnan(variance)
             return
-        exact = Fraction((w * x * x).sum() * total - first**2, pairs) * self.unit**2
+        exact = Fraction(second * total - first**2, pairs) * self.unit**2
         if math.isinf(variance):
             assert exact * (1 + VARIANCE_TOLERANCE) > LARGEST
         else:
