@@ -116,9 +116,11 @@ class Job:
     def result(self) -> Result:
         path = self._path() if self.trace else None
         if self.shape:
-            return Result(self.last, self.status, self.iterations, self.iterations, _explain, path)
-        steps = int(self.iterations)
-        return Result(float(self.last), STATUSES[int(self.status)], steps, steps, _explain, path)
+            root = None if np.count_nonzero(self.status) else self.last
+            steps = self.iterations
+            return Result(self.last, self.status, steps, steps, _explain, path, root)
+        count = int(self.iterations)
+        return Result(float(self.last), STATUSES[int(self.status)], count, count, _explain, path)
 
 
 def newton(
@@ -211,7 +213,7 @@ def newton(
         job = Job(shape, start, low, high, atol, rtol, ftol, max_iter, threads, bool(trace))
         cause = _run(job, kind, f, fprime, args, params)
         result = job.result()
-    if throw:
+    if throw and result._root is None:
         raise_on_failure(result, cause)
     return result
 

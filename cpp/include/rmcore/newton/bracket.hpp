@@ -15,9 +15,7 @@ template <class T>
 class Bracket {
  public:
   Bracket(Point<T> a, Point<T> b)
-      : ends_{a.x < b.x ? a : b, a.x < b.x ? b : a},
-        first_sizes_{std::min(a.size(), b.size()), std::max(a.size(), b.size())},
-        peak_size_(first_sizes_[0]) {}
+      : ends_{a.x < b.x ? a : b, a.x < b.x ? b : a}, first_size_(std::min(a.size(), b.size())) {}
 
   void add(Point<T> point) {
     if (std::isnan(point.f)) {
@@ -30,7 +28,7 @@ class Bracket {
     uninformative_ = point.size() > T(0.999) * ends_[side].size();
     outer_[side] = ends_[side];
     ends_[side] = point;
-    peak_size_ = std::max(peak_size_, best().size());
+
     if (!strictly_between(hole_[0], ends_[0].x, ends_[1].x)) hole_.fill(not_a_number<T>);
 
     // A guess that did not pay is followed by bisections, more of them each time.
@@ -43,23 +41,24 @@ class Bracket {
     }
   }
 
-  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope) {
+  /// Unless it `may_be_root`, the bracket is closed completely.
+  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope, bool may_be_root) {
     guessed_ = false;
     if (has_hole()) return skirt_hole();
     const auto [low, high] = ends_;
     const Point<T> from = best();
     const T width = high.x - low.x;
     const T tolerance = std::max(scope.tolerance(from.x), resolution(from.x));
-    if (width <= tolerance && looks_continuous(model.newest_slope())) {
+    if (may_be_root && width <= tolerance && looks_continuous(model.newest_slope())) {
       return {Finding::root, part_way(low.x, high.x, 1 / (1 - high.f / low.f))};
     }
-    if (width <= resolution(from.x)) return {Finding::crossing, from.x};
+    if (std::nextafter(low.x, high.x) == high.x) return {Finding::crossing, from.x};
 
     const T other = from.x == low.x ? high.x : low.x;
     const Point<T> behind = outer_[best_side()];
     const bool is_stuck = from.size() >= behind.size();
     // Stuck after a long fall is stuck in the rounding of f, a few such steps from the root.
-    if (is_stuck && from.size() < keeping_digits<T, 3> * first_sizes_[0]) {
+    if (is_stuck && from.size() < keeping_digits<T, 3> * first_size_) {
       const T onward = from.x + 4 * (from.x - behind.x);
       if (strictly_between(onward, from.x, part_way(from.x, other, T(0.5)))) {
         return {Finding::evaluate, onward};
@@ -80,14 +79,12 @@ class Bracket {
 
   [[nodiscard]] const std::array<Point<T>, 2>& ends() const { return ends_; }
 
-  /// Whether |f| is about the largest that it has been, and far above where it began.
-  [[nodiscard]] bool has_climbed() const {
-    return best().size() / 1024 > first_sizes_[0] && best().size() > peak_size_ / 1024;
-  }
+  [[nodiscard]] Point<T> best() const { return ends_[best_side()]; }
 
   /// What the closed bracket holds, given that it is not a root.
   [[nodiscard]] Status obstacle() const {
-    if (best().size() / 1024 > first_sizes_[1]) return Status::pole;
+    if (best().size() * keeping_digits<T, 4> > first_size_) return Status::pole;
+
     for (const bool side : {false, true}) {
       if (ends_[side].size() > outer_[side].size() * T(1.001) || std::isinf(ends_[side].f)) {
         return Status::pole;
@@ -98,7 +95,6 @@ class Bracket {
 
  private:
   [[nodiscard]] bool best_side() const { return ends_[1].size() < ends_[0].size(); }
-  [[nodiscard]] Point<T> best() const { return ends_[best_side()]; }
   [[nodiscard]] bool has_hole() const { return !std::isnan(hole_[0]); }
 
   /// Whether f is about as steep across the bracket as it is just outside.
@@ -124,7 +120,7 @@ class Bracket {
     for (const bool side : {first, !first}) {
       const T edge = hole_[side];
       const T end = ends_[side].x;
-      if (gaps[side] <= resolution(edge)) continue;
+      if (std::nextafter(edge, end) == end) continue;
       if (hole_[0] < hole_[1]) return {Finding::evaluate, split_(edge, end)};
       const T gap = gaps[side] * galloping_fraction<T>(3 + hole_steps_++ / 2);
       const T x = edge + toward(side, std::max(gap, resolution(edge) / 2));
@@ -136,8 +132,7 @@ class Bracket {
   std::array<Point<T>, 2> ends_;
   std::array<Point<T>, 2> outer_{};                          // what each end replaced
   std::array<T, 2> hole_{not_a_number<T>, not_a_number<T>};  // the span of the NaNs inside
-  std::array<T, 2> first_sizes_;                             // of the first ends, the smaller first
-  T peak_size_;
+  T first_size_;                                             // of the best end
   Splitter<T> split_;
   int doubt_ = 0;
   int bisections_due_ = 0;

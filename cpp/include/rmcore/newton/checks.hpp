@@ -108,32 +108,26 @@ class CrossingCheck {
 
   [[nodiscard]] Move<T> begin(const Scope<T>& scope) {
     reach_ = 4 * resolution(end().x);
-    change_ = 0;
+    ratio_ = 1;
     return end().x == scope.bound(side_) || std::isinf(end().f) ? turn(scope) : probe(scope);
   }
 
   [[nodiscard]] Move<T> add(Point<T> point, const Scope<T>& scope) {
     if (!std::isfinite(point.f)) return turn(scope);
-    const T x = std::abs(end().x);
-    const T rounding = 64 * epsilon<T> * scope.scale_at(x);
-    const T close = std::max(keeping_digits<T, 6> * x, rounding);
-    // A start of zero says nothing of the scale, so it cannot excuse wide steps near zero.
-    const T near =
-        std::max({keeping_digits<T, 3> / 2 * x, rounding, x > 256 * epsilon<T> ? 4 * epsilon<T> : 0,
-                  scope.start == 0 ? 0 : keeping_digits<T, 4> * scope.scale_at(x)});
+    const auto [close, near] = reaches(scope);
     const T ratio = point.f / end().f;
-    const T change = std::abs(ratio - 1);
     const bool grows = reach_ <= close && ratio > T(1.0625);
     // Rounding makes a staircase: level, and then another step as high as this one.
-    const bool steps = ratio > T(1.5) && change_ < change * keeping_digits<T, 3>;
-    const bool returns = ratio <= 0 && !falling_;
-    if (grows || steps || returns) return {Finding::root, end().x};
-    falling_ = falling_ || (ratio < T(0.75) && obstacle_ == Status::pole);
-    change_ = change;
-    if (point.x == scope.bound(side_)) return turn(scope);
-    if (reach_ >= near) return {Finding::nothing, end().x};
-    const T limit = reach_ < close ? std::min(close, near) : near;
-    reach_ = std::min(std::max(16 * reach_, epsilon<T> * rounding), limit);
+    const bool steps = ratio > T(1.5) && std::abs(ratio_ - 1) < (ratio - 1) * keeping_digits<T, 3>;
+    // Beside a pole, |f| never comes back to anything like its height.
+    const bool wavers =
+        ratio < T(-0.25) || (ratio_ < T(0.9375) && ratio > std::max(ratio_ * T(1.0625), T(0.5)));
+    if (grows || steps || wavers || (ratio == 0 && ratio_ > T(0.5)))
+      return {Finding::root, end().x};
+    ratio_ = ratio;
+    if (point.x == scope.bound(side_) || reach_ >= near) return turn(scope);
+    const T limit = reach_ < close ? close : near;
+    reach_ = std::min(16 * reach_, limit);
     return probe(scope);
   }
 
@@ -142,6 +136,18 @@ class CrossingCheck {
 
  private:
   [[nodiscard]] Point<T> end() const { return ends_[side_]; }
+
+  /// How far out smooth growth still counts as continuity, and how far out roughness counts as
+  /// rounding. Near zero they go by the larger terms that f may add x to, as in exp(x) - 1.
+  [[nodiscard]] std::array<T, 2> reaches(const Scope<T>& scope) const {
+    const T x = std::abs(end().x);
+    const T terms = x > epsilon<T> * epsilon<T> * scope.scale_at(x) ? scope.scale_at(x) : x;
+    const T close = std::max(keeping_digits<T, 6> * x, 64 * epsilon<T> * terms);
+    const T stair_of_one = x > 256 * epsilon<T> ? 4 * epsilon<T> : 0;
+    // A start of zero says nothing of the scale, so it cannot excuse wide stairs.
+    const T stair_of_terms = scope.start == 0 ? 0 : keeping_digits<T, 4> * terms;
+    return {close, std::max({close, keeping_digits<T, 3> / 2 * x, stair_of_one, stair_of_terms})};
+  }
 
   [[nodiscard]] Move<T> probe(const Scope<T>& scope) const {
     return {Finding::evaluate, scope.clamp(end().x + toward(side_, reach_))};
@@ -155,11 +161,10 @@ class CrossingCheck {
 
   std::array<Point<T>, 2> ends_;
   T reach_ = 0;
-  T change_ = 0;  // relative, at the previous probe
+  T ratio_ = 1;  // of f at the previous probe to f at the end
   Status obstacle_;
   bool side_;
   bool turned_ = false;
-  bool falling_ = false;
 };
 
 /// |f| has a least value above zero. That is a root if the next numbers already raise it by a good

@@ -44,9 +44,11 @@ class Recovery {
         ftol_(options.ftol) {
     const auto [across, older, previous, previous_slope, newest, newest_slope] = seen;
     for (const Point<T> point : {older, previous, newest}) {
-      note_closest(point);
+      note_size(point);
+
       if (point.x == start && !survey_.has_begun()) survey_.add(point);
     }
+
     model_.add(older);
     model_.add(previous, previous_slope);
     x_ = newest.x;
@@ -74,7 +76,7 @@ class Recovery {
   void tell(T f, T slope) {
     const Point<T> point{x_, f};
     if (point.size() < ftol_) return follow({Finding::root, x_});
-    note_closest(point);
+    note_size(point);
     model_.add(point, slope);
     follow(std::visit([&](auto& stage) { return advance(stage, point); }, stage_));
   }
@@ -97,8 +99,16 @@ class Recovery {
     if (move.finding == Finding::root) status_ = Status::converged;
   }
 
-  void note_closest(Point<T> point) {
-    if (std::isfinite(point.f) && !(point.size() >= closest_.size())) closest_ = point;
+  void note_size(Point<T> point) {
+    if (!std::isfinite(point.f)) return;
+    if (!(point.size() >= closest_.size())) closest_ = point;
+    highest_ = std::max(highest_, point.size());
+  }
+
+  /// Whether |f| is far above its least and not far below its most. Noise there is a pole's.
+  [[nodiscard]] bool is_high(Point<T> point) const {
+    return point.size() * keeping_digits<T, 3> > closest_.size() &&
+           point.size() > highest_ * keeping_digits<T, 2>;
   }
 
   // Each `advance` may replace the stage that it was given, and so must be done with it first.
@@ -174,10 +184,11 @@ class Recovery {
   }
 
   Move<T> narrow(Bracket<T>& bracket) {
-    const Move<T> move = bracket.next(model_, scope_);
+    const bool may_be_root = !is_high(bracket.best());
+    const Move<T> move = bracket.next(model_, scope_, may_be_root);
     if (move.finding != Finding::crossing) return move;
     const CrossingCheck<T> fresh(bracket.ends(), bracket.obstacle());
-    if (bracket.has_climbed()) return after_crossing_check(fresh, {Finding::nothing, move.x});
+    if (!may_be_root) return after_crossing_check(fresh, {Finding::nothing, move.x});
     auto& check = stage_.template emplace<CrossingCheck<T>>(fresh);
     return after_crossing_check(check, check.begin(scope_));
   }
@@ -188,7 +199,7 @@ class Recovery {
     if (descent.has_explored() || survey_.has_begun()) {
       if (dead_end_count_ < dead_ends_.size()) dead_ends_[dead_end_count_++] = move.x;
     }
-    if (move.finding == Finding::low_point) {
+    if (move.finding == Finding::low_point && !is_high(descent.best())) {
       const Point<T> best = descent.best();
       const Move<T> probe = stage_.template emplace<TouchCheck<T>>(best).begin(scope_);
       if (probe.finding == Finding::evaluate) return probe;
@@ -271,7 +282,9 @@ class Recovery {
   Scope<T> scope_;
   T ftol_;
   T x_ = not_a_number<T>;
+
   Point<T> closest_;
+  T highest_ = 0;
   Model<T> model_;
   Survey<T> survey_;
   std::variant<Surveying, Descent<T>, Bracket<T>, ZeroCheck<T>, CrossingCheck<T>, TouchCheck<T>>

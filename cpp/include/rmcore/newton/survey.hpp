@@ -110,7 +110,9 @@ class Survey {
         return bounded ? ladder(side, step, scope) : none;
       case Pass::near_zero:
         // A start of zero says nothing of the scale, which may then be far smaller than 1.
-return step < (scope.start == 0 ? 16 : 12) ? toward(side, std::ldexp(scope.scale(), -exponent(step, 8))) : none;
+        return step < (scope.start == 0 ? 16 : 12)
+                   ? toward(side, std::ldexp(scope.scale(), -exponent(step, 8)))
+                   : none;
       case Pass::grid:
         if (!side || !bounded || !scope.is_bounded(false) || step > cells) return none;
         return part_way(scope.low, scope.high, static_cast<T>(step) / cells);
