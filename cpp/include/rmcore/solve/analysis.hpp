@@ -148,7 +148,8 @@ struct Analysis {
     const double needed = curve ? std::clamp(std::log10(setting.total) - 1.4, 1.3, 3.0)
                                 : pooled_level() + (blurred ? 1.5 : 0);
     for (const int side : {-1, +1}) {
-      const double z = curve ? evidence_by_curve(domain, side) : crossing.evidence(side, needed);
+      double z = curve ? evidence_by_curve(domain, side) : crossing.evidence(side, needed);
+      if (curve && z < needed) z = std::max(z, crossing.evidence(side, needed + 2) - 1.5);
       surplus_[side > 0] = exact ? 0 : z - needed;
     }
   }

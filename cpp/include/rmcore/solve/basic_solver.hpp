@@ -244,16 +244,17 @@ class BasicSolver {
 
   [[nodiscard]] bool ends_run(const Estimate& estimate) const {
     if (estimate.final) return true;
-    return goal_.has_tolerance() && !estimate.provisional && evaluations_needed(estimate) == 0;
+    return goal_.has_tolerance() && !estimate.provisional &&
+           evaluations_needed(estimate, estimate.caution) == 0;
   }
 
-  [[nodiscard]] double evaluations_needed(const Estimate& estimate) const {
+  [[nodiscard]] double evaluations_needed(const Estimate& estimate, double caution = 1) const {
     if (!goal_.has_tolerance()) return 0;
     if (!has_root(estimate.status)) return detail::unknown;
     if (estimate.final) return 0;
     double excess = 1;
     for (std::size_t i = 0; i < dimension(); ++i) {
-      const double half_width = (estimate.high[i] - estimate.low[i]) / 2;
+      const double half_width = caution * (estimate.high[i] - estimate.low[i]) / 2;
       const double tolerance =
           std::max(goal_.atol.empty() ? 0 : goal_.atol[i], goal_.rtol * std::abs(estimate.root[i]));
       if (half_width > tolerance) excess = std::max(excess, half_width / tolerance);

@@ -120,6 +120,7 @@ struct Estimate {
   Status status = Status::budget_too_small;
   bool final = false;        // more evaluations would change nothing
   bool provisional = false;  // too early for the interval's width to end the run
+  double caution = 1;        // or it may, but only if this multiple of it meets the tolerance
   bool noiseless = false;    // repeating a point never changed the observation
   std::vector<double> root, low, high, standard_error;
   std::vector<double> last;        // where the search stands, root or no root

@@ -254,8 +254,12 @@ class ScalarMethod {
     const double offset = detail::wing_share * std::clamp(ideal, curve.radius / 2, radius);
     const auto wing = [&](int side) {
       const double x = chart.wing(side * offset * (analysis.sure(side, 0.5) ? 1 : 1.5));
-      const double edge = root + 0.95 * (domain_.bound(side) - root);
-      return side * (x - edge) > 0 ? edge : x;
+      // It stays off the bound, and ventures little past the sites so far.
+      const detail::Cell& end = detail::from_end(analysis.sites, side);
+      const double venture = end.rms() > 3 * analysis.setting.noise ? 1 : 1.5;
+      const double room =
+          std::min(0.95 * std::abs(domain_.bound(side) - root), venture * std::abs(end.x - root));
+      return std::clamp(x, root - room, root + room);
     };
     const bool early = curve.count < 100 || !analysis.sure();
     round_ = {wing(-1), root, wing(+1), early ? 2U : curve.count < 1e5 ? 6U : 14U};

@@ -135,6 +135,12 @@ inline void accept_zero_at_bound(const Cells& sites, const Domain& domain, Estim
   }
 }
 
+/// A short run cannot show that its noise has a long memory, nor meet a rare outcome. So it stops
+/// only with a margin, which is gone by the time it is worth this many independent observations.
+[[nodiscard]] inline double caution(double independent) {
+  return std::max(1.0, std::pow(700 / independent, 2));
+}
+
 /// The interval that monotonicity alone gives. A side is infinite if its sign is not clear.
 [[nodiscard]] inline Bounds<> bracket(const Analysis& analysis, double z) {
   const auto end = [&](int side) {
@@ -164,7 +170,8 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
   estimate.final = analysis.adjacent && !domain.integer() &&
                    width <= std::max(1e-13 * std::abs(root), 1e-28 * domain.first_step());
-  estimate.provisional = analysis.setting.total < 32;
+  estimate.provisional = analysis.blurred || analysis.setting.total < 32;
+  estimate.caution = caution(analysis.setting.total);
 }
 
 inline void conclude_by_curve(const Analysis& analysis, const LocalCurve& curve,
@@ -182,7 +189,8 @@ inline void conclude_by_curve(const Analysis& analysis, const LocalCurve& curve,
   set_root(estimate, curve.root(), {domain.clamp(interval.low), domain.clamp(interval.high)},
            standard_error);
   estimate.slope[0] = curve.slope_in_x();
-  estimate.provisional = curve.count < 64;
+  estimate.provisional = curve.count < 50;
+  estimate.caution = caution(curve.count / curve.inflation);
 }
 
 [[nodiscard]] inline Estimate conclude(const Analysis& analysis, const Domain& domain,
