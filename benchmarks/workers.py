@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 import rmcore as rm
-from rmcore._solve import checkpoint
+from rmcore._solve.checkpoint import Checkpoint
 
 SLEEP = 0.02
 
@@ -52,32 +52,40 @@ def workers():
             )
 
 
-def checkpoints():
-    write, saves = checkpoint.write, []
-
-    def timed_write(*arguments):
+def timed(function, spans):
+    def call(*arguments):
         start = time.perf_counter()
-        write(*arguments)
-        saves.append((start, time.perf_counter() - start))
+        value = function(*arguments)
+        spans.append((start, time.perf_counter()))
+        return value
 
-    for name, g, x0, options in [
-        ("one unknown", sleepy, 1.0, {"args": (0.001,), "max_evals": 8000}),
-        ("50 unknowns", sleepy, np.ones(50), {"args": (0.0001,), "max_evals": 50_000}),
-        ("a trace of 1e6", line, 1.0, {"max_evals": 10**6, "trace": True}),
+    return call
+
+
+def checkpoints():
+    """Report the time that the run's own thread gives to the file."""
+    for name, x0, seconds, options in [
+        ("one unknown", 1.0, 0.001, {"max_evals": 10_000}),
+        ("10 unknowns", np.ones(10), 0.001, {"max_evals": 10_000}),
+        ("50 unknowns", np.ones(50), 0.0003, {"max_evals": 50_000}),
+        ("a trace of 200,000", 1.0, 1e-5, {"max_evals": 200_000, "trace": True}),
     ]:
-        saves.clear()
+        held, writes = [], []
+        methods = ("resume", "save_if_due", "finish")
         with (
             tempfile.TemporaryDirectory(dir=".") as folder,
-            mock.patch.object(checkpoint, "write", timed_write),
+            mock.patch.multiple(
+                Checkpoint, **{m: timed(getattr(Checkpoint, m), held) for m in methods}
+            ),
+            mock.patch.object(Checkpoint, "_write", timed(Checkpoint._write, writes)),
         ):
-            path, start = Path(folder, "run.json"), time.perf_counter()
-            rm.solve(g, x0, checkpoint=path, rng=0, progress=False, **options)
-            seconds, size = time.perf_counter() - start, path.stat().st_size
-        starts, lengths = np.transpose(saves)
+            path = Path(folder, "run.json")
+            rm.solve(sleepy, x0, args=(seconds,), checkpoint=path, rng=0, progress=False, **options)
+            size = path.stat().st_size
+        total, gap = np.ptp(held), np.diff(np.array(writes)[:, 1]).max()
         print(
-            f"Checkpoint, {name}: {len(saves)} saves in {seconds:.1f} s took "
-            f"{lengths.sum() / seconds:.2%}, at most {np.diff(starts).max():.2f} s apart; "
-            f"{size / 1e3:,.0f} kB"
+            f"Checkpoint, {name}: {np.diff(held).sum() / total:.2%} of {total:.1f} s, "
+            f"saves at most {gap:.2f} s apart, {size / 1e3:,.0f} kB"
         )
 
 

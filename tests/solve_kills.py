@@ -16,7 +16,7 @@ import rmcore as rm
 from rmcore._solve import checkpoint, pool
 from solve_simulators import slow_line
 
-checkpoint.SHORTEST_WAIT = checkpoint.WAIT_FOR_EACH_SECOND_SAVING = 0
+checkpoint.SHORTEST_WAIT, checkpoint.ENCODING_SHARE = 0, 1
 pool.PAUSE_EVERY = 0.005
 
 

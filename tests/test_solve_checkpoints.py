@@ -8,12 +8,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import rmcore as rm
-from rmcore._solve import encoding
+from rmcore._solve import checkpoint, encoding, pool
 from solve_simulators import line
 
 TESTS = Path(__file__).parent
@@ -136,6 +137,20 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(path):
     assert list(path.parent.iterdir()) == [path]
     assert rm.Solver.load(path).result().function_calls == 300
     assert solver.result().function_calls == 5000
+
+
+def test_a_save_that_fails_in_mid_run_stops_the_run(path, monkeypatch):
+    monkeypatch.setattr(pool, "PAUSE_EVERY", 0.001)
+    monkeypatch.setattr(checkpoint, "SHORTEST_WAIT", 0)
+    failure = mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left"))
+
+    def g(x, rng):
+        monkeypatch.setattr(os, "fsync", failure)
+        return line(x, rng)
+
+    with ThreadPoolExecutor(1) as thread, pytest.raises(OSError, match="No space left"):
+        rm.solve(g, 1.0, max_evals=1e12, executor=thread, checkpoint=path)
+    assert rm.Solver.load(path).result().function_calls == 0
 
 
 def test_an_unwritable_path_fails_before_the_first_evaluation(tmp_path):

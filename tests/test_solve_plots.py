@@ -47,7 +47,7 @@ def test_response_shows_few_observations_as_they_are():
 
 
 def test_paths_end_at_the_root_under_labels_as_typed():
-    result = rm.solve(line, [1.0, 2.0], target=[0, 4], rng=0, trace=True)
+    result = rm.solve(line, [1.0, 2.0], target=[0, 0.5], rng=0, trace=True)
     ax = paths(result, ["_rate", "$ cost in $"])
     ax.figure.savefig(io.BytesIO())
     assert [drawn.get_ydata()[-1] for drawn in ax.lines] == list(result.root)
@@ -56,6 +56,17 @@ def test_paths_end_at_the_root_under_labels_as_typed():
         paths(result, "ab")
     with pytest.raises(ValueError, match="paths"):
         response(result)
+
+
+def test_unknowns_of_different_sizes_get_a_lane_each():
+    result = rm.solve(lambda x, rng: line(x / [1e-3, 1e4], rng), [0.0, 0.0], rng=0, trace=True)
+    ax = paths(result, ["$a$", "b"])
+    assert [drawn.get_ydata()[-1] for drawn in ax.lines] == [0, -1]
+    assert all(0.05 < np.ptp(drawn.get_ydata()) < 1 for drawn in ax.lines)
+    for tick, label, root in zip(ax.get_yticklabels(), ["$a$", "b"], result.root, strict=True):
+        shown, _, value, *_ = tick.get_text().split()
+        assert (shown, tick.get_parse_math()) == (label, False)
+        assert float(value) == pytest.approx(root, rel=0.01)
 
 
 @pytest.mark.parametrize("plot", [response, paths])

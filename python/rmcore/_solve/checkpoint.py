@@ -1,5 +1,6 @@
 """Checkpoint files: whole at every moment, and never taken for another problem's."""
 
+import concurrent.futures
 import contextlib
 import os
 import re
@@ -12,7 +13,7 @@ from rmcore._solve.encoding import decode, encode
 from rmcore._solve.state import State
 
 SHORTEST_WAIT = 0.2  # seconds between saves
-WAIT_FOR_EACH_SECOND_SAVING = 60  # keeps saving under 2% of the time
+ENCODING_SHARE, WRITING_SHARE = 0.012, 0.004  # the most of a run's time that each may take
 
 
 def locate(path: Any, name: str) -> Path:
@@ -31,8 +32,7 @@ def read(path: Path) -> State:
     return decode(path.read_bytes(), str(path))
 
 
-def write(path: Path, state: State) -> None:
-    data = encode(state).encode()
+def write(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -62,7 +62,9 @@ class Checkpoint:
 
     def __init__(self, path: Any) -> None:
         self._path = locate(path, "checkpoint")
-        self._next_save = self._last_spent = 0.0
+        self._last_save, self._wait, self._last_spent = time.monotonic(), SHORTEST_WAIT, 0.0
+        self._writer = concurrent.futures.ThreadPoolExecutor(1)
+        self._writing: concurrent.futures.Future[None] | None = None
         self._saved_calls = -1
 
     def resume(self, state: State, args: tuple[Any, ...]) -> State:
@@ -81,32 +83,44 @@ class Checkpoint:
                 state, self._saved_calls = saved, saved.function_calls
         if not state.engine.done():
             self._remove_drafts()
-            self._save(state)  # so that an unwritable path fails before any work is at stake
+            # An unwritable path must fail before any work is at stake.
+            self._write(encode(state), state.function_calls)
         return state
 
     def save_if_due(self, state: State) -> None:
-        if time.monotonic() >= self._next_save and state.function_calls != self._saved_calls:
-            self._save(state)
+        """Save on another thread, so that a slow disk does not hold the run up."""
+        if self._writing is not None:
+            if not self._writing.done():
+                return
+            self._writing.result()
+        start = time.monotonic()
+        waited = start - self._last_save
+        if waited < self._wait or state.function_calls == self._saved_calls:
+            return
+        data = encode(state)
+        spent = time.monotonic() - start
+        usual, self._last_spent = min(spent, self._last_spent), spent  # one stall is no trend
+        self._last_save, self._wait = start, max(SHORTEST_WAIT, usual / ENCODING_SHARE)
+        self._writing = self._writer.submit(self._write, data, state.function_calls)
+        # A long evaluation that holds the GIL would keep the writer from finishing.
+        concurrent.futures.wait([self._writing], WRITING_SHARE * waited)
 
     def finish(self, state: State, error: BaseException | None) -> None:
         """Save what is new. A failure to do so never hides the `error` that ended the run."""
+        self._writer.shutdown()
         if state.engine.done() and state.function_calls == self._saved_calls:
             return
         try:
-            self._save(state)
+            self._write(encode(state), state.function_calls)
         except OSError as failure:
             if error is None:
                 raise
             if str(failure) != str(error):
                 error.add_note(f"The last save failed too: {failure}")
 
-    def _save(self, state: State) -> None:
-        start = time.monotonic()
-        write(self._path, state)
-        spent = time.monotonic() - start
-        usual, self._last_spent = min(spent, self._last_spent), spent  # one stall is no trend
-        self._next_save = start + max(SHORTEST_WAIT, WAIT_FOR_EACH_SECOND_SAVING * usual)
-        self._saved_calls = state.function_calls
+    def _write(self, data: bytes, calls: int) -> None:
+        write(self._path, data)
+        self._saved_calls = calls
 
     def _remove_drafts(self) -> None:
         """A process that is killed while saving leaves one behind."""

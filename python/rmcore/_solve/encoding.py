@@ -1,9 +1,11 @@
 """A Solver's state as versioned JSON text, for checkpoints and pickles alike."""
 
 import base64
+import itertools
 import json
 import math
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ VERSION = 1
 LONGEST_LIST = 64  # longer arrays go as base64, which is thirty times quicker to write
 
 
-def encode(state: State) -> str:
+def encode(state: State) -> bytes:
     batch, noise = state.batch, state.noise
     fields, position = state.engine.save()
     if batch is not None:
@@ -27,8 +29,8 @@ def encode(state: State) -> str:
             "vector": state.problem.vector,
             "args": state.args_digest,
             "failed_at": state.failed_at,
-            "batch_x": _pack(np.empty(0) if batch is None else batch.x),
-            "batch_y": _pack(np.empty(0) if batch is None else batch.y),
+            "batch_x": np.empty(0) if batch is None else batch.x,
+            "batch_y": np.empty(0) if batch is None else batch.y,
         },
         "noise": {
             "seeded": noise.seeded,
@@ -37,15 +39,17 @@ def encode(state: State) -> str:
             "spawned": noise.serial_seeds.n_children_spawned,
             "position": position,
         },
-        "solver": {name: _pack(value) for name, value in fields.items()},
+        "solver": fields,
     }
-    texts = _texts(sections)
-    head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(texts)}
-    lines = ",\n".join(f'"{name}": {text}' for name, text in (_texts(head) | texts).items())
-    return f"{{\n{lines}\n}}\n"
+    pieces = {name: list(_json(section)) for name, section in sections.items()}
+    checksum = _checksum(itertools.chain(*pieces.values()))
+    lines = [f'{{\n"format": "{FORMAT}",\n"version": {VERSION},\n"checksum": "{checksum}"'.encode()]
+    for name, section in pieces.items():
+        lines += [f',\n"{name}": '.encode(), *section]
+    return b"".join([*lines, b"\n}\n"])
 
 
-def decode(text: str | bytes, name: str) -> State:
+def decode(text: bytes, name: str) -> State:
     """Raise ValueError, calling the text `name`, unless it holds a sound state."""
     try:
         document = json.loads(text)  # which takes any UTF, with a byte order mark or without
@@ -64,7 +68,9 @@ def decode(text: str | bytes, name: str) -> State:
         if version != VERSION:
             raise ValueError(f"its version is {version!r}")
         sections = {section: document[section] for section in ("run", "noise", "solver")}
-        if document["checksum"] != _checksum(_texts(sections)):
+        # Of the values rather than the file, which may have been indented or got other line ends.
+        texts = (json.dumps(section, sort_keys=True).encode() for section in sections.values())
+        if document["checksum"] != _checksum(texts):
             raise ValueError("its contents do not match its checksum")
         return _restore(**sections)
     except KeyError as error:
@@ -94,24 +100,30 @@ def _restore(run: Any, noise: Any, solver: Any) -> State:
     )
 
 
-def _texts(sections: dict[str, Any]) -> dict[str, str]:
-    return {k: json.dumps(v, sort_keys=True, allow_nan=False) for k, v in sections.items()}
+def _json(value: Any) -> Iterator[bytes]:
+    """Yield what `json.dumps(value, sort_keys=True)` gives, without scanning or copying base64."""
+    if isinstance(value, np.ndarray) and value.size > LONGEST_LIST:
+        yield from (b'{"float64": "', base64.b64encode(np.asarray(value, "<f8").data), b'"}')
+    elif isinstance(value, dict):
+        for i, name in enumerate(sorted(value)):
+            yield f'{", " if i else "{"}"{name}": '.encode()
+            yield from _json(value[name])
+        yield b"}"
+    elif isinstance(value, np.ndarray):
+        yield json.dumps([_spelled(number) for number in value.ravel().tolist()]).encode()
+    else:
+        yield json.dumps(_spelled(value)).encode()
 
 
-def _checksum(texts: dict[str, str]) -> str:
-    """It is of the values rather than the file, which may be indented or get other line ends."""
+def _spelled(value: object) -> object:
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _checksum(pieces: Iterable[bytes]) -> str:
     checksum = 0
-    for text in texts.values():
-        checksum = zlib.crc32(text.encode(), checksum)
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
     return f"{checksum:08x}"
-
-
-def _pack(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        if value.size <= LONGEST_LIST:
-            return [_pack(number) for number in value.ravel().tolist()]
-        return {"float64": base64.b64encode(value.astype("<f8").data).decode()}
-    return value if math.isfinite(value) else str(value)
 
 
 def _unpack(value: Any) -> Any:

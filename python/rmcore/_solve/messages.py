@@ -137,11 +137,12 @@ def standing(result: "SolveResult") -> str:
     if not has_estimate(result):
         return f"searching near x = {rounded(result.last, 4)}"
     low, high = result.interval
-    texts = [
-        f"{_to_precision(root, half)} ± {half:.2g}"
-        for root, half in zip(np.ravel(result.root), np.ravel(high - low) / 2, strict=True)
-    ]
+    texts = list(map(plus_minus, np.ravel(result.root), np.ravel(high - low) / 2))
     return f"x = {_listed(texts, result.root)}"
+
+
+def plus_minus(value: float, error: float) -> str:
+    return f"{_to_precision(value, error)} ± {_to_precision(error, error)}"
 
 
 def intervals(result: "SolveResult") -> str:
@@ -165,5 +166,8 @@ def _to_precision(value: float, error: float) -> str:
     """Show the digits of `value` down to the second of `error`."""
     if not (0 < error < math.inf and 0 < abs(value) < math.inf):
         return repr(float(value))
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2
+    decimals = 1 - math.floor(math.log10(error))
+    if -4 <= decimals <= 7:
+        return f"{round(value, decimals):.{max(decimals, 0)}f}"
+    digits = math.floor(math.log10(abs(value))) + decimals + 1
     return f"{value:.{min(max(digits, 1), 17)}g}"

@@ -164,9 +164,9 @@ class Solver:
 
     def save(self, path: FilePath) -> None:
         """Write a checkpoint. At every moment the file is either the old one or the new."""
-        from rmcore._solve import checkpoint
+        from rmcore._solve import checkpoint, encoding
 
-        checkpoint.write(checkpoint.locate(path, "path"), self._state)
+        checkpoint.write(checkpoint.locate(path, "path"), encoding.encode(self._state))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:

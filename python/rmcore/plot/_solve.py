@@ -8,7 +8,7 @@ import numpy as np
 from rmcore._arguments import FloatArray
 from rmcore._result import Trace
 from rmcore._solve import SolveResult
-from rmcore._solve.messages import has_estimate, standing
+from rmcore._solve.messages import has_estimate, plus_minus, standing
 from rmcore.plot._axes import axes, legend, name
 
 if TYPE_CHECKING:
@@ -36,24 +36,28 @@ def response(result: SolveResult, *, ax: "Axes | None" = None) -> "Axes":
     near = _near(x, low, high)
 
     ax = axes(ax)
-    few = np.count_nonzero(near) <= MAX_DOTS
-    if few:
-        (dots,) = ax.plot(x[near], y[near], ".", color="0.65", markersize=4)
-        name(dots, "observations")
-    centres, means, errors = _binned(x[near], y[near], FEWEST_IN_BIN if few else 1)
-    if len(centres):
-        ax.vlines(centres, means - 2 * errors, means + 2 * errors, color="C0", alpha=0.5)
-        (marks,) = ax.plot(centres, means, "o", color="C0", markersize=4)
-        name(marks, f"means of {np.count_nonzero(near):,} observations")
+    sizes = np.abs(x[near & (x != 0)])
+    if len(sizes) and sizes.max() > 1e4 * sizes.min() and not has_estimate(result):
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(sizes.min())))
+        ax.locator_params(axis="x", numticks=6)
+    count = np.count_nonzero(near)
+    if count <= MAX_DOTS:
+        name(ax.plot(x[near], y[near], ".", color="0.65", markersize=4)[0], "observations")
+    centres, means, errors, counts = _binned(ax, x[near], y[near])
+    full = counts >= max(FEWEST_IN_BIN, count / BINS / 8)
+    if full.any():
+        bars = means[full] - 2 * errors[full], means[full] + 2 * errors[full]
+        ax.vlines(centres[full], *bars, color="C0", alpha=0.5)
+        name(ax.plot(centres[full], means[full], "o", color="C0", markersize=4)[0], "means")
     name(ax.axhline(target, color="black", linestyle="--", linewidth=1), "target")
     if has_estimate(result):
         ax.axvline(np.ravel(result.root)[0], color="C3", linewidth=1)
         band = ax.axvspan(low, high, color="C3", alpha=0.2, linewidth=0)
         name(band, f"{100 * result.confidence:g}% interval: {standing(result)}")
-    # What lies further out is there for a reader who zooms, without widening the view.
-    ax.autoscale_view()
+    # Thin bins and far points are drawn too, but must not widen the view.
     view = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
-    ax.plot(*_binned(x[~near], y[~near], 1)[:2], "o", color="C0", markersize=4)
+    for faint in (centres[~full], means[~full]), _binned(ax, x[~near], y[~near])[:2]:
+        ax.plot(*faint, ".", color="0.65", markersize=4)
     if result._fit is not None and len(result._fit[0]):
         name(ax.plot(*result._fit, color="C1")[0], "fit")
     ax.set(xlabel="x", ylabel="g(x)", **view)
@@ -66,14 +70,14 @@ def paths(
 ) -> "Axes":
     """Plot each unknown's estimate after each stage of `solve(..., trace=True)`, in its interval.
 
-    `labels` names the unknowns. Those of very different sizes share a logarithmic axis.
+    `labels` names the unknowns. If one axis would hide their intervals, each gets a lane of its
+    own, centred on its final estimate.
     """
     _trace_of(result)
     assert result.path is not None
     unknowns = np.size(result.last)
     if labels is None:
         labels = ["x"] if np.ndim(result.last) == 0 else [f"x[{i}]" for i in range(unknowns)]
-        labels = labels if unknowns <= MAX_NAMED else [None] * unknowns
     labels = [labels] if isinstance(labels, str) else list(labels)
     if len(labels) != unknowns:
         raise ValueError(f"labels must name each of the {unknowns} unknowns, and has {len(labels)}")
@@ -84,18 +88,37 @@ def paths(
         for stages, end in zip(result.path[1:], final, strict=True)
     )
 
+    # The view fits the later stages, since the first may be decades off.
+    late = np.concatenate(
+        [values[evaluations >= evaluations[-1] / 10] for values in (x, low, high)]
+    )
+    late = np.where(np.isfinite(late), late, x[-1])
+    reach, span = np.abs(late - x[-1]).max(axis=0), np.ptp(late)
+    in_lanes = unknowns > MAX_NAMED or (unknowns > 1 and reach.min() < span / 50)
+
     ax = axes(ax)
+    ax.set(xscale="log", xlabel="evaluations")
+    ax.set_ylabel(f"estimate and {100 * result.confidence:g}% interval")
+    if in_lanes:
+        ticks = [
+            f"{label} = {plus_minus(*end)}" if has_estimate(result) else str(label)
+            for label, *end in zip(labels, x[-1], (high[-1] - low[-1]) / 2, strict=True)
+        ]
+        ax.set_yticks(-np.arange(unknowns), ticks, parse_math=False, usetex=False)
+        centre, height = x[-1], np.where(reach > 0, 2.5 * reach, 1)
+        x, low, high = (
+            np.clip((values - centre) / height, -0.47, 0.47) - np.arange(unknowns)
+            for values in (x, low, high)
+        )
     for i, label in enumerate(labels):
         (line,) = ax.plot(evaluations, x[:, i])
         ax.fill_between(
             evaluations, low[:, i], high[:, i], color=line.get_color(), alpha=0.25, linewidth=0
         )
-        if label is not None:
+        if not in_lanes:
             name(line, label)
-    ax.set(xscale="log", xlabel="evaluations")
-    ax.set_ylabel(f"estimate and {100 * result.confidence:g}% interval")
-    if has_estimate(result):
-        _frame(ax, evaluations, x, low, high)
+    if not in_lanes and span > 0:
+        ax.set_ylim(late.min() - span / 4, late.max() + span / 4)
     legend(ax)
     return ax
 
@@ -120,30 +143,15 @@ def _near(x: FloatArray, low: float, high: float) -> Any:
     return distance <= 3 * max(np.quantile(distance[len(x) // 2 :], 0.9), high - low)
 
 
-def _binned(x: FloatArray, y: FloatArray, fewest: int) -> tuple[FloatArray, ...]:
-    """Return the mean x, the mean y and its standard error in each bin of at least `fewest`."""
+def _binned(ax: "Axes", x: FloatArray, y: FloatArray) -> tuple[Any, ...]:
+    """Return mean x, mean y, its standard error and the count, in bins even on the axis."""
     if len(x) == 0:
-        return x, y, y
-    span = x.max() / 2 - x.min() / 2 or 1
-    bins = np.rint(BINS * ((x / 2 - x.min() / 2) / span)).astype(np.intp)
+        return x, y, y, y
+    places = ax.xaxis.get_transform().transform(x) / 2
+    bins = np.rint(BINS * ((places - places.min()) / (np.ptp(places) or 1))).astype(np.intp)
     counts = np.bincount(bins)
     sizes = np.maximum(counts, 1)
     centres, means = (np.bincount(bins, values) / sizes for values in (x, y))
-    variances = np.bincount(bins, (y - means[bins]) ** 2) / np.maximum(counts - 1, 1)
-    kept = counts >= fewest
-    return centres[kept], means[kept], np.sqrt(variances / sizes)[kept]
-
-
-def _frame(ax: "Axes", evaluations: FloatArray, *series: FloatArray) -> None:
-    """Fit the view to the later stages, since the first may be decades off."""
-    late = evaluations >= evaluations[-1] / 10
-    values = np.concatenate([each[late] for each in series])
-    sizes = np.nanmedian(np.abs(values), axis=0)
-    if sizes.max() > 100 * sizes.min() > 0:
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(sizes.min())))
-    scale = ax.yaxis.get_transform()
-    shown = scale.transform(values[np.isfinite(values)])
-    if margin := np.ptp(shown) / 4:
-        ax.set_ylim(
-            *scale.inverted().transform(np.array([shown.min() - margin, shown.max() + margin]))
-        )
+    with np.errstate(over="ignore"):
+        variances = np.bincount(bins, (y - means[bins]) ** 2) / np.maximum(counts - 1, 1)
+    return tuple(each[counts > 0] for each in (centres, means, np.sqrt(variances / sizes), counts))
