@@ -188,7 +188,7 @@ def test_ctrl_c_stops_a_native_loop_and_loses_nothing(kind):
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt, match="x = "):
             solver.run(g, max_evals=1e15)
     finally:
         signal.signal(signal.SIGALRM, previous)

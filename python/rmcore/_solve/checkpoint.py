@@ -1,10 +1,10 @@
 """Checkpoint files: whole at every moment, and never taken for another problem's."""
 
-import concurrent.futures
 import contextlib
 import os
 import re
 import shutil
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -63,8 +63,8 @@ class Checkpoint:
     def __init__(self, path: Any) -> None:
         self._path = locate(path, "checkpoint")
         self._last_save, self._wait, self._last_spent = time.monotonic(), SHORTEST_WAIT, 0.0
-        self._writer = concurrent.futures.ThreadPoolExecutor(1)
-        self._writing: concurrent.futures.Future[None] | None = None
+        self._writer = threading.Thread()
+        self._failure: OSError | None = None  # the writer's
         self._saved_calls = -1
 
     def resume(self, state: State, args: tuple[Any, ...]) -> State:
@@ -89,25 +89,29 @@ class Checkpoint:
 
     def save_if_due(self, state: State) -> None:
         """Save on another thread, so that a slow disk does not hold the run up."""
-        if self._writing is not None:
-            if not self._writing.done():
-                return
-            self._writing.result()
+        if self._failure is not None:
+            raise self._failure
         start = time.monotonic()
         waited = start - self._last_save
-        if waited < self._wait or state.function_calls == self._saved_calls:
+        if (
+            waited < self._wait
+            or self._writer.is_alive()
+            or state.function_calls == self._saved_calls
+        ):
             return
         data = encode(state)
         spent = time.monotonic() - start
         usual, self._last_spent = min(spent, self._last_spent), spent  # one stall is no trend
         self._last_save, self._wait = start, max(SHORTEST_WAIT, usual / ENCODING_SHARE)
-        self._writing = self._writer.submit(self._write, data, state.function_calls)
+        self._writer = threading.Thread(target=self._try_write, args=(data, state.function_calls))
+        self._writer.start()
         # A long evaluation that holds the GIL would keep the writer from finishing.
-        concurrent.futures.wait([self._writing], WRITING_SHARE * waited)
+        self._writer.join(WRITING_SHARE * waited)
 
     def finish(self, state: State, error: BaseException | None) -> None:
         """Save what is new. A failure to do so never hides the `error` that ended the run."""
-        self._writer.shutdown()
+        if self._writer.is_alive():
+            self._writer.join()
         if state.engine.done() and state.function_calls == self._saved_calls:
             return
         try:
@@ -121,6 +125,12 @@ class Checkpoint:
     def _write(self, data: bytes, calls: int) -> None:
         write(self._path, data)
         self._saved_calls = calls
+
+    def _try_write(self, data: bytes, calls: int) -> None:
+        try:
+            self._write(data, calls)
+        except OSError as failure:
+            self._failure = failure
 
     def _remove_drafts(self) -> None:
         """A process that is killed while saving leaves one behind."""

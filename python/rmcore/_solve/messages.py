@@ -79,6 +79,8 @@ def explain(result: "SolveResult", state: State) -> str:
         goal = state.goal
         if goal.rtol or any(goal.atol):
             return f"Met the tolerance in {calls} evaluations."
+        if result.function_calls < state.engine.budget():
+            return f"Converged in {calls} evaluations; more would change nothing."
         return f"Spent the budget of {calls} evaluations; four times as many halve the interval."
     if status is Status.TOLERANCE_NOT_MET:
         return _short_of_tolerance(result, state)

@@ -45,6 +45,9 @@ def run(
         return nan
     except BaseException as raised:
         error = raised
+        if isinstance(raised, KeyboardInterrupt):
+            result = SolveResult(state, traced=False)
+            raised.add_note(f"solve was stopped. {result.message}")
         raise
     finally:
         if checkpoint is not None:
