@@ -3,6 +3,7 @@
 python benchmarks/workers.py [workers] [checkpoints] [memory]
 """
 
+import contextlib
 import resource
 import sys
 import tempfile
@@ -36,20 +37,32 @@ def seconds_to_solve(executor, evaluations):
     return time.perf_counter() - start
 
 
+@contextlib.contextmanager
+def dask_threads(count):
+    from distributed import Client, LocalCluster
+
+    local = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=count // 2, host="127.0.0.1", dashboard_address=None,
+            scheduler_kwargs=local,
+        ) as cluster,
+        Client(cluster) as client,
+    ):  # fmt: skip
+        yield client.get_executor()
+
+
 def workers():
     with ThreadPoolExecutor(1) as executor:
         each = seconds_to_solve(executor, 2000) / 2000
     print(f"One worker: {2000 * each:.1f} s for 2,000 evaluations that sleep {1e3 * SLEEP:g} ms")
-    for kind in (ThreadPoolExecutor, ProcessPoolExecutor):
+    for kind in (ThreadPoolExecutor, ProcessPoolExecutor, dask_threads):
         for count, evaluations in ((8, 2000), (64, 10_000)):
             with kind(count) as executor:
-                list(executor.map(time.sleep, [0.1] * count))  # starts the workers
+                seconds_to_solve(executor, 200)  # starts the workers
                 seconds = seconds_to_solve(executor, evaluations)
             gain = each * evaluations / seconds
-            print(
-                f"{kind.__name__}({count}), {evaluations:,} evaluations: "
-                f"{seconds:.2f} s, {gain:.1f}x"
-            )
+            print(f"{kind.__name__}({count}), {evaluations:,}: {seconds:.2f} s, {gain:.1f}x")
 
 
 def timed(function, spans):

@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
 class Chunk:
     """The points `x`, from evaluation `first` on, in calls of `call_rows`."""
 
+    __name__ = "solve"  # Dask groups tasks by it
+
     def __init__(self, job: Job, first: int, x: FloatArray, call_rows: int) -> None:
         self.job, self.first, self.x, self.call_rows = job, first, x, call_rows
 
