@@ -47,7 +47,7 @@ _EXACT = {name: getattr(mpmath, name) for name in [*_NAMES, "atan", "asin", "sig
 
 @dataclass(frozen=True)
 class Equation:
-    """`roots` lists those at which f only touches zero; a change of sign is checked directly."""
+    """`roots` lists those that an exact change of sign nearby would not confirm."""
 
     formula: str
     good: float  # starts

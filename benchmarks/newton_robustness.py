@@ -6,7 +6,7 @@ its answers count as right within its own looser tolerance.
 
 import warnings
 from collections import Counter
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import optimize
@@ -45,16 +45,21 @@ def brent(equation):
     return root if info.converged else None, info.function_calls, 1e-11
 
 
+def from_start(solve, start, derivative, equation):
+    return solve(equation, getattr(equation, start), derivative)
+
+
 def middle(equation):
     return sum(equation.bracket) / 2
 
 
 def is_right(equation, root, atol):
     """Whether there is a root within the equation's accuracy, or within the solver's `atol`."""
-    if equation.is_root(root) or (atol and any(abs(root - r) <= atol for r in equation.roots)):
+    if equation.is_root(root):
         return True
-    wider = max(equation.accuracy, atol / abs(root or 1e-300))
-    return atol > 0 and replace(equation, accuracy=wider).is_root(root or 1e-300)
+    bounds = (np.nextafter(root - atol, -np.inf), np.nextafter(root + atol, np.inf))
+    nearby = rm.newton(equation.f, root, bounds=bounds, throw=False).root
+    return atol > 0 and equation.is_root(nearby)
 
 
 def tally(solve, equations):
@@ -84,11 +89,8 @@ def contests():
         for derivative in (True, False):
             given = f"{start.capitalize()} start, {'derivative' if derivative else 'secant'}"
             for name, solve in [("rmcore", ours), ("SciPy `newton`", scipy_newton)]:
-                yield (
-                    given,
-                    name,
-                    tally(lambda e: solve(e, getattr(e, start), derivative), EQUATIONS),
-                )
+                attempt = partial(from_start, solve, start, derivative)
+                yield given, name, tally(attempt, EQUATIONS)
     for name, solve in BRACKETED.items():
         yield "Bracket", name, tally(solve, [e for e in EQUATIONS if e.bracket])
 

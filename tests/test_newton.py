@@ -192,6 +192,21 @@ def test_a_failure_says_where(newton):
     assert newton(lambda x: (x - 3) ** 2 + 1, 9.0, throw=False).last == pytest.approx(3, abs=0.3)
 
 
+def test_noise_is_a_root_where_f_is_small_and_a_pole_where_it_is_large(newton):
+    for r in np.random.default_rng(0).uniform(0.01, 100, 20):
+
+        def expanded_cube(x, r=r):
+            return np.float64(x * x * x - 3 * r * x * x + 3 * r * r * x - r * r * r)
+
+        options = {"x0": 0.37 * r, "bounds": (0, 5 * r), "throw": False}
+        assert newton(expanded_cube, **options).root == pytest.approx(r, rel=3e-5)
+        assert newton(lambda x: 1 / expanded_cube(x), **options).status == Status.POLE
+
+
+def test_a_change_of_sign_between_neighbouring_floats_is_a_root_if_f_is_zero_there(newton):
+    assert newton(lambda x: np.tanh(1e30 * (x - 0.3)), 1.0).root == 0.3
+
+
 def test_zeros_between_growth_on_both_sides_are_roots(newton):
     def f(x):
         return x * np.exp(-1 / np.square(x))

@@ -278,13 +278,14 @@ def test_many_calls_leave_memory_flat():
             rm.newton(Polynomial([-a, 0, 1]), 1.0)
             rm.newton(fail, 1.0, max_iter=2, throw=False)
         gc.collect()
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     references = sys.getrefcount(a), sys.getrefcount(twice)
     tracemalloc.start()
     try:
-        settled = calls(1000)  # by then the interpreter's own caches are nearly full
-        assert calls(1000) - settled < 16_000  # one leaked float a call would be 24,000
+        settled = calls(50)
+        assert calls(500) - settled < 8000  # one leaked float a call would be 12,000
     finally:
         tracemalloc.stop()
     assert (sys.getrefcount(a), sys.getrefcount(twice)) == references

@@ -194,3 +194,9 @@ def test_a_numba_target_that_raises_gives_its_error(compile_it):
 def test_a_wrong_signature_is_refused(f, fprime):
     with pytest.raises(TypeError, match=r"signature|C function"):
         rm.newton(f, 1.0, fprime)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_ctypes_target_that_raises_gives_its_error():
+    with pytest.raises(ValueError, match="too large"):
+        rm.newton(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(raises), 1.0)

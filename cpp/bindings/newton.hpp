@@ -18,7 +18,7 @@ namespace rmcore::bindings {
 
 inline constexpr double no_slope = std::numeric_limits<double>::quiet_NaN();
 
-/// Made with the GIL from a `rmcore._newton.Job`, and then used with or without.
+/// Made with the GIL from a `rmcore._newton_job.Job`, and then used with or without.
 class NewtonJob {
  public:
   explicit NewtonJob(py::handle job)

@@ -1,20 +1,19 @@
 """Safeguarded Newton and secant steps: arguments in, a Result out."""
 
-import math
 import reprlib
 import sys
-from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from rmcore import _arguments
-from rmcore._arguments import Column, FloatArray, Shape
+from rmcore._arguments import Column, Shape
 from rmcore._callbacks import show
-from rmcore._compiled import compiled_target, is_numba, is_pointer
+from rmcore._compiled import is_numba, is_pointer
 from rmcore._core import newton as _core
+from rmcore._newton_job import Job, quiet
 from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
 from rmcore.targets import Samples, _Formula
 
@@ -60,67 +59,7 @@ def _explain(status: Status, x: float, steps: int) -> str:
     return _MESSAGES[status].format(x=x, steps=steps)
 
 
-def _quiet() -> Any:
-    """Trial points may overflow f or leave its domain. That is the solver's doing, and handled."""
-    return np.errstate(over="ignore", under="ignore", invalid="ignore", divide="ignore")
-
-
-_solve_one = _quiet()(_core.solve_one)
-
-
-@dataclass(slots=True)
-class Job:
-    """Problems in one shape, and the arrays that the bindings fill with their outcomes."""
-
-    shape: Shape
-    x0: Column
-    low: Column
-    high: Column
-    atol: float
-    rtol: float
-    ftol: float
-    max_iter: int
-    threads: int
-    trace: bool
-    last: FloatArray = field(init=False)
-    status: NDArray[np.uint8] = field(init=False)
-    iterations: NDArray[np.uint16] = field(init=False)
-    rows: list[FloatArray] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        if self.trace:
-            self._check_trace_size(min(self.max_iter, 4))  # few problems take fewer steps
-        self.last = np.empty(self.shape)
-        self.status = np.empty(self.shape, np.uint8)
-        self.iterations = np.empty(self.shape, np.uint16)
-
-    def _check_trace_size(self, steps: int) -> None:
-        _arguments.check_trace_size((2 * steps + 1) * math.prod(self.shape))
-
-    def add_trace_row(self) -> FloatArray:
-        """Return room for one more step's x and f."""
-        self._check_trace_size(len(self.rows) + 1)
-        self.rows.append(np.full((2, *self.shape), np.nan))
-        return self.rows[-1]
-
-    def _path(self) -> Trace:
-        x = np.empty((len(self.rows) + 1, *self.shape))
-        y = np.empty_like(x[1:])
-        x[-1] = np.nan
-        while self.rows:  # frees each row as it goes
-            step = len(self.rows) - 1
-            x[step], y[step] = self.rows.pop()
-        np.put_along_axis(x, self.iterations[np.newaxis], self.last[np.newaxis], axis=0)
-        return Trace(x, y)
-
-    def result(self) -> Result:
-        path = self._path() if self.trace else None
-        if self.shape:
-            root = None if np.count_nonzero(self.status) else self.last
-            steps = self.iterations
-            return Result(self.last, self.status, steps, steps, _explain, path, root)
-        count = int(self.iterations)
-        return Result(float(self.last), STATUSES[int(self.status)], count, count, _explain, path)
+_solve_one = quiet()(_core.solve_one)
 
 
 def newton(
@@ -187,14 +126,8 @@ def newton(
         fprime = _derivative(fprime)
         kind = _kind(f, fprime, bool(args or params))
 
-    shape: Shape = ()
-    if (
-        params
-        or kind == "builtin"
-        or isinstance(f, _Formula)
-        or not (type(start) is type(low) is type(high) is float)
-    ):
-        shape = _shape(f, start, low, high, params)
+    is_one = type(start) is type(low) is type(high) is float and not params
+    shape = () if is_one and not isinstance(f, _Formula) else _shape(f, start, low, high, params)
     if bounds is not None:
         _arguments.check_within(start, low, high)
 
@@ -205,15 +138,21 @@ def newton(
         )
         path = Trace(np.array([*points[::2], last]), np.array(points[1::2])) if points else None
         result = Result(last, STATUSES[status], steps, steps, _explain, path)
-        if not status:
-            return result
+        failed = bool(status)
     else:
         start, low, high = (_arguments.column(values, shape) for values in (start, low, high))
-        threads = threads or int(kind != "builtin")
+        threads = threads or (0 if kind == "builtin" else 1)
         job = Job(shape, start, low, high, atol, rtol, ftol, max_iter, threads, bool(trace))
-        cause = _run(job, kind, f, fprime, args, params)
-        result = job.result()
-    if throw and result._root is None:
+        cause = None
+        if kind == "builtin":
+            _core.solve_builtin(job, f._describe(shape))
+        elif kind == "compiled":
+            cause = job.run_compiled(f, fprime, args, params)
+        else:
+            cause = job.run_python(f, fprime, args, params)
+        failed = bool(np.count_nonzero(job.status))
+        result = job.result(_explain, failed)
+    if failed and throw:
         raise_on_failure(result, cause)
     return result
 
@@ -263,37 +202,9 @@ def _shape(f: object, start: Column, low: Column, high: Column, params: tuple[An
     return _arguments.common_shape(named | f._columns if isinstance(f, _Formula) else named)
 
 
-def _run(
-    job: Job, kind: str, f: Any, fprime: Any, args: tuple[Any, ...], params: tuple[Any, ...]
-) -> Exception | None:
-    """Fill the job, and return the target's latest error that read as NaN."""
-    if kind == "builtin":
-        _core.solve_builtin(job, f._describe(job.shape))
-        return None
-    if kind == "python":
-        # The bindings get copies, as a target could resize the caller's arrays under them.
-        def own(values: Any) -> Any:
-            if not isinstance(values, np.ndarray):
-                return values
-            copy = np.empty(job.shape, values.dtype)
-            copy[...] = values
-            return copy
-
-        job.x0, job.low, job.high = own(job.x0), own(job.low), own(job.high)
-        with _quiet():
-            return _core.solve_python(job, f, fprime, args, tuple(map(own, params)))
-    count = len(params)
-    value = compiled_target(f, "f", args, parameters=count, with_slope=fprime is True)
-    slope = compiled_target(fprime, "fprime", args, parameters=count)
-    assert value is not None
-    columns = (_arguments.column(_arguments.real_values(v, "params"), job.shape) for v in params)
-    _core.solve_compiled(job, value, slope or fprime, tuple(columns))
-    return value.cause or (slope.cause if slope else None)
-
-
-def as_pair(returned: Any, x: object) -> tuple[Any, Any]:
+def as_pair(returned: Any, x: Column) -> tuple[Any, Any]:
     """Return the value and the derivative from something other than a tuple of two."""
-    is_stacked = isinstance(returned, np.ndarray) and returned.ndim > np.ndim(x)  # type: ignore[arg-type]
+    is_stacked = isinstance(returned, np.ndarray) and returned.ndim > np.ndim(x)
     if not (is_stacked or isinstance(returned, list)) or len(returned) != 2:
         raise TypeError(
             f"f returned {reprlib.repr(returned)} at x = {show(x)}; with fprime=True it must "

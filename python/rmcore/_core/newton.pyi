@@ -2,7 +2,7 @@ from typing import Any, Literal
 
 from rmcore._arguments import Column
 from rmcore._compiled import Compiled
-from rmcore._newton import Job
+from rmcore._newton_job import Job
 from rmcore.targets import _Description
 
 def solve_one(

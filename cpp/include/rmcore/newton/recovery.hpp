@@ -158,10 +158,11 @@ class Recovery {
       for (const Point<T> end : ends) model_.add(end);
       return begin_bracket(ends[0], ends[1]);
     }
-    if (survey_.sweep().has_dip() && is_new_ground(points[0].x, points[2].x)) {
+    if (survey_.sweep().has_dip() && is_new_ground(points[1], points[0].x, points[2].x)) {
       return begin_descent(points[1], points[0], points[2]);
     }
-    if (survey_.sweep().has_entered_domain() && is_new_ground(points[0].x, points[1].x)) {
+    if (survey_.sweep().has_entered_domain() &&
+        is_new_ground(points[0], points[0].x, points[1].x)) {
       return begin_descent(points[0], points[1], {});
     }
     return resume_survey();
@@ -197,7 +198,7 @@ class Recovery {
     const Move<T> move = descent.next(model_, scope_);
     if (move.finding == Finding::evaluate) return move;
     if (descent.has_explored() || survey_.has_begun()) {
-      if (dead_end_count_ < dead_ends_.size()) dead_ends_[dead_end_count_++] = move.x;
+      if (dead_end_count_ < dead_ends_.size()) dead_ends_[dead_end_count_++] = descent.best();
     }
     if (move.finding == Finding::low_point && !is_high(descent.best())) {
       const Point<T> best = descent.best();
@@ -253,13 +254,14 @@ class Recovery {
     return {};
   }
 
-  [[nodiscard]] bool is_new_ground(T a, T b) const {
-    const auto inside = [&](T x) { return strictly_between(x, a, b); };
-    for (std::size_t i = 0; i < break_count_; ++i) {
-      if (inside(breaks_[i][0].x)) return false;
-    }
-    return dead_end_count_ < dead_ends_.size() &&
-           std::none_of(dead_ends_.begin(), dead_ends_.begin() + dead_end_count_, inside);
+  /// Whether no pole, jump or earlier descent between a and b accounts for this low point.
+  [[nodiscard]] bool is_new_ground(Point<T> low, T a, T b) const {
+    const auto is_break = [&](const Ends& ends) { return strictly_between(ends[0].x, a, b); };
+    const auto is_as_low = [&](Point<T> end) {
+      return strictly_between(end.x, a, b) && end.size() <= low.size();
+    };
+    return dead_end_count_ < dead_ends_.size() && std::ranges::none_of(breaks_, is_break) &&
+           std::ranges::none_of(dead_ends_, is_as_low);
   }
 
   Move<T> give_verdict() {
@@ -289,8 +291,8 @@ class Recovery {
   Survey<T> survey_;
   std::variant<Surveying, Descent<T>, Bracket<T>, ZeroCheck<T>, CrossingCheck<T>, TouchCheck<T>>
       stage_;
-  std::array<Ends, 4> breaks_{};  // the two sides of each pole or jump found
-  std::array<T, 8> dead_ends_{};  // where descents ended
+  std::array<Ends, 4> breaks_{};         // the two sides of each pole or jump found
+  std::array<Point<T>, 8> dead_ends_{};  // where descents ended
   std::array<T, 2> tails_{not_a_number<T>, not_a_number<T>};  // zeros found to be underflow
   std::uint8_t break_count_ = 0;
   std::uint8_t dead_end_count_ = 0;
