@@ -96,7 +96,7 @@ def normal_cdf(x):
 
 
 Z95, Z99 = NORMAL.inv_cdf(0.95), NORMAL.inv_cdf(0.99)
-# Acceptance is 2/pi atan(2/scale). The long-run sd, 0.505, is from batch means over 1e7 steps.
+# Acceptance is 2/pi atan(2/scale). The long-run sd, 0.508, is from batch means over 1e7 steps.
 SCALE = 2 / np.tan(0.44 * pi / 2)
 assert abs(2 / pi * atan(2 / SCALE) - 0.44) < 1e-12
 
@@ -129,7 +129,7 @@ PROBLEMS = [
          bounds=(1, None), integer=True),
     Problem("autocorrelation 0.5", drifting(0.5), (1.0, 100.0), 3, 2),
     Problem("autocorrelation 0.9", drifting(0.9), (1.0, 100.0), 3, 10),
-    Problem("Metropolis step", metropolis, (1.0, 1e-3), SCALE, 0.505 * pi * (SCALE**2 + 4) / 4,
+    Problem("Metropolis step", metropolis, (1.0, 1e-3), SCALE, 0.508 * pi * (SCALE**2 + 4) / 4,
             {"target": 0.44, "bounds": POSITIVE}),
 ]
 

@@ -46,10 +46,10 @@ struct Analysis {
     adjacent = domain.adjacent(crossing.site(-1).x, crossing.site(+1).x);
     blurred = !exact && (crossing.blurred() || adjacent);
     setting.noise = crossing.noise();
-    setting.correlated = serial.score() > 2 || hints.drift > 2;
+    setting.correlated = serial.score() > 2 || hints.drift > 1.5;
     setting.least_inflation = setting.correlated ? serial.inflation() : 1;
     if (serial.score() > 1) setting.inflation = std::max(hints.inflation, setting.least_inflation);
-    setting.inflation = std::max(setting.inflation, 1 + hints.drift);
+    setting.inflation = std::max(setting.inflation, 1 + 1.5 * hints.drift);
     if (blurred) fit_curve(cells, domain, hints);
     weigh_evidence(domain);
   }
@@ -145,8 +145,9 @@ struct Analysis {
   // A curve through points that only approach the target would invent a root, so each sign must
   // also have been seen. A clear slope is evidence too, and lowers the level asked of the signs.
   void weigh_evidence(const Domain& domain) {
-    const double needed = curve ? std::clamp(std::log10(setting.total) - 1.4, 1.3, 3.0)
-                                : pooled_level() + (blurred ? 1.5 : 0);
+    const double needed =
+        curve ? std::clamp(std::log10(setting.total * curve->balance) - 1.4, 1.3, 3.0)
+              : pooled_level() + (blurred ? 1.5 : 0);
     for (const int side : {-1, +1}) {
       double z = curve ? evidence_by_curve(domain, side) : crossing.evidence(side, needed);
       if (curve && z < needed) z = std::max(z, crossing.evidence(side, needed + 2) - 1.5);

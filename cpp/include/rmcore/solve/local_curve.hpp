@@ -44,6 +44,7 @@ struct LocalCurve {
   double freedom = 0;                                             // of those three
 
   double count = 0;      // of the observations, as weighted
+  double balance = 1;    // what one is worth for the curve's shape: less if one sign is rare
   double variance = 0;   // of one of them about the curve
   double inflation = 1;  // long-run variance over that
 

@@ -115,7 +115,7 @@ class Regression {
     const double share = (above_ + 2) / (curve_.count + 4);
     const double skewness = (1 - 2 * share) / std::sqrt(share * (1 - share));
     const double charted = curve_.chart.bend() * curve_.radius;
-    const double expected = std::clamp(0.7 * skewness * rise, -largest_bend, largest_bend);
+    const double expected = std::clamp(0.8 * skewness * rise, -largest_bend, largest_bend);
     const double doubt = (6 + skewness * skewness / 2) * rise * rise + charted * charted;
     ridge_ = std::min(1 / (rise * rise * std::min(doubt, 4.0)), 1e9 * curve_.count);
     normal.rows[2][2] += ridge_;
@@ -184,7 +184,7 @@ class Regression {
 
   // The third of the observations nearest to the zero must have both signs, agree with the curve,
   // and not be far quieter than the rest. Otherwise the window is too wide for this shape.
-  [[nodiscard]] bool suits_centre() const {
+  bool suits_centre() {
     const double zero = curve_.zero;
     auto right = std::ranges::lower_bound(rows_, zero, {}, &Row::d), left = right;
     double count = 0, above = 0, squares = 0, miss = 0;
@@ -198,6 +198,8 @@ class Regression {
       miss += row.cell->count * (row.cell->mean - dot(curve_.coefficients, row.basis));
     }
     const double rarer = std::min(above, count - above);
+    const double share = (rarer + 1) / (count + 2), evenness = 4 * share * (1 - share);
+    curve_.balance = std::cbrt(evenness * evenness);
     if (rarer == 0 || miss * miss > 9 * setting_.inflation * squares) return false;
     return squares_ / curve_.count < std::max(6.0, 0.4 * count / rarer) * squares / count;
   }
@@ -213,6 +215,7 @@ class Regression {
     const double pooled = curve_.variance = scatter / (count - 3);
     curve_.freedom = count - 3;
 
+    const double few = 10 / (curve_.balance * curve_.balance);
     const Vector3 level = inverse_ * at_zero_, tilt = inverse_ * along_;
     const auto add_noise = [&](double variance, const Vector3& lever) {
       const double on_level = dot(level, lever), on_slope = dot(tilt, lever);
@@ -224,7 +227,7 @@ class Regression {
       const Cell& cell = *row.cell;
       const double own = unbiased * (cell.scatter + cell.count * row.residual * row.residual);
       const double variance =
-          row.weight * row.weight * cell.count * (own + 10 * pooled) / (cell.count + 10);
+          row.weight * row.weight * cell.count * (own + few * pooled) / (cell.count + few);
       Stage& stage = stages_[row.stage];
       Vector3 lever = row.basis;
       add_scaled(lever, -discount_, stage.basis);

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <ranges>
+
 #include <span>
 #include <vector>
 
@@ -207,8 +207,8 @@ class ScalarMethod {
     const auto left = std::ranges::find(open_, round_.left, &detail::Cell::x);
     const auto right = std::ranges::find(open_, round_.right, &detail::Cell::x);
     if (left == open_.end() || right == open_.end() || left == right) return;
-    detail::Cell all = open_.front();
-    for (const detail::Cell& cell : open_ | std::views::drop(1)) all.merge(cell);
+    detail::Cell all = *left;
+    all.merge(*right);
     const double variance = (all.squares() / all.count + hints_.noise * hints_.noise) / 2;
     const double gap = right->mean - left->mean;
     const double apart = gap * gap / (1 / left->count + 1 / right->count);
@@ -253,7 +253,10 @@ class ScalarMethod {
     const detail::Chart chart = domain_.chart(root, radius);
     const double offset = detail::wing_share * std::clamp(ideal, curve.radius / 2, radius);
     const auto wing = [&](int side) {
-      const double x = chart.wing(side * offset * (analysis.sure(side, 0.5) ? 1 : 1.5));
+      const double x = chart.wing(side * offset *
+                                  (analysis.sure(side, 1) ? 1
+                                   : analysis.sure(side)  ? 1.5
+                                                          : 2.5));
       // It stays off the bound, and ventures little past the sites so far.
       const detail::Cell& end = detail::from_end(analysis.sites, side);
       const double venture = end.rms() > 3 * analysis.setting.noise ? 1 : 1.5;

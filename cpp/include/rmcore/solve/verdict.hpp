@@ -98,9 +98,10 @@ inline void explain_no_root(const Analysis& analysis, const Domain& domain, Esti
 
 /// Whether g is far larger beside the crossing than at the ends of the search.
 [[nodiscard]] inline bool is_pole(const Analysis& analysis) {
-  const auto size = [](const Cell& site) { return std::abs(site.mean); };
-  const double beside = std::min(size(analysis.crossing.site(-1)), size(analysis.crossing.site(1)));
-  return beside > 1e6 * std::max(size(analysis.sites.front()), size(analysis.sites.back()));
+  const double beside =
+      std::min(analysis.crossing.site(-1).rms(), analysis.crossing.site(+1).rms());
+  const double ends = std::max(analysis.sites.front().rms(), analysis.sites.back().rms());
+  return ends > 0 && beside > 1e6 * ends;
 }
 
 inline void set_root(Estimate& estimate, double root, Bounds<> interval, double standard_error) {
@@ -154,7 +155,9 @@ inline void accept_zero_at_bound(const Cells& sites, const Domain& domain, Estim
 
 inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, double z,
                               Estimate& estimate) {
-  const Bounds<> interval = bracket(analysis, z);
+  // Without a curve the noise's memory is not measured, only known to be there.
+  const bool drifting = analysis.blurred && analysis.setting.correlated;
+  const Bounds<> interval = bracket(analysis, drifting ? 3 * z : z);
   const double width = interval.high - interval.low;
   double root = analysis.crossing.secant();
   if (analysis.blurred) {
@@ -164,8 +167,7 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
         reach(analysis.crossing, chart, +1, 1.5) - reach(analysis.crossing, chart, -1, 1.5);
     if (std::isfinite(shift)) root = chart.point(shift / 2);
   }
-  // Noise with an unknown memory makes any run of signs possible.
-  if (std::isinf(width) || (analysis.blurred && analysis.setting.correlated)) return;
+  if (std::isinf(width)) return;
   set_root(estimate, root, interval, width / (2 * z));
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
   estimate.final = analysis.adjacent && !domain.integer() &&

@@ -26,7 +26,7 @@ inline constexpr double wing_share = 0.4;
   const double error = noise * curve.radius / (std::abs(curve.slope) * std::sqrt(curve.count));
   // Drifting noise mostly cancels between the wings, but it makes the centre wander.
   const double wander = setting.correlated ? std::sqrt(std::sqrt(curve.inflation)) : 1;
-  return 2.9 * wanted_score(curve.count) * error * wander;
+  return 2.9 * wanted_score(curve.count * curve.balance) * error * wander;
 }
 
 /// Fits the window, or a wider one up to `limit` if the slope is not clear in it, or a narrower
@@ -45,7 +45,7 @@ inline constexpr double wing_share = 0.4;
     return regression.fit({window.centre, std::max(radius, least), window.bend});
   };
   const auto clarity = [](const std::optional<LocalCurve>& curve) {
-    return curve ? curve->slope_score() / wanted_score(curve->count) : 0;
+    return curve ? curve->slope_score() / wanted_score(curve->count * curve->balance) : 0;
   };
 
   const double first = std::max(least, std::min(window.radius, limit));
