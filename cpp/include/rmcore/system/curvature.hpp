@@ -13,51 +13,6 @@
 
 namespace rmcore::detail::system {
 
-/// How far the midpoint of a pair of probes lies off the linear model, and how many observations
-/// that is worth.
-struct Sag {
-  Vector value;
-  double count = 0;
-};
-
-/// For each unknown, the sag of probes that move it by its whole extent, fitted as a square of
-/// that move.
-[[nodiscard]] inline std::vector<Sag> sags(const Fit& fit) {
-  const std::size_t size = fit.size();
-  std::vector<Sag> pooled(size, {Vector(size)});
-  for (const Neighbour& near : fit.neighbours) {
-    if (near.age >= recent_stages) break;
-    Matrix products(size);
-    Vector sums(size);
-    Vector squares(size);
-    for (const Chord& chord : near.probes) {
-      if (chord.count == 0 || !(chord.length <= longest_chord)) continue;
-      const Vector skew =
-          fit.to_frame * difference(difference(chord.ends[0].x, chord.reach), near.level.x);
-      Vector sag = difference(difference(chord.ends[0].y, chord.rise), near.level.y);
-      add(sag, -1, fit.response * skew);
-      const double count = 1 / (1 / chord.count + quadratic(fit.spread, skew));
-      for (std::size_t i = 0; i < size; ++i) {
-        const double feature = square(chord.reach[i] / fit.extents[i]);
-        add(products[i], count * feature, sag);
-        sums[i] += count * feature;
-        squares[i] += count * square(feature);
-      }
-    }
-    for (std::size_t i = 0; i < size; ++i) {
-      if (!(squares[i] > 1e-9)) continue;
-      // The chords of a stage share the noise of its centre.
-      const double variance = 1 / squares[i] + square(sums[i] / squares[i]) / near.level.count;
-      pooled[i].count += near.closeness / variance;
-      add(pooled[i].value, near.closeness / variance / squares[i], products[i]);
-    }
-  }
-  for (Sag& sag : pooled) {
-    if (sag.count > 0) scale(sag.value, 1 / sag.count);
-  }
-  return pooled;
-}
-
 /// For each unknown, the second-order term at its probes over the first-order term, as far as it
 /// is beyond doubt. The sag is turned into the move that would cause it, and that is measured
 /// against the frame's extents, so it does not depend on how the equations are written.
@@ -74,7 +29,7 @@ struct Sag {
   const double margin = caution * std::sqrt(2 * std::log(static_cast<double>(size) + 1));
 
   Vector result;
-  for (const Sag& sag : sags(fit)) {
+  for (const Sag& sag : fit.sags) {
     double& bend = result.emplace_back(0);
     if (sag.count == 0) continue;
     const double error = 1 / std::sqrt(sag.count);
@@ -86,7 +41,7 @@ struct Sag {
     // What no move explains is held against the largest response that could have gone unseen.
     const Vector rest = difference(sag.value, fit.response * (fit.newton.undo * sag.value));
     const double by_chance = std::sqrt(static_cast<double>(size - rank)) + margin + 1.25;
-    const double unseen = 3.0 * fit.basis.error[rank];
+    const double unseen = 2.5 * fit.basis.error[rank];
     bend = std::max(bend, (norm(fit.whiten * rest) - by_chance * error) / unseen);
   }
   return result;
@@ -130,27 +85,41 @@ struct Shortfall {
 /// known amount, which those slopes misjudge by a term that grows with the square of the length.
 [[nodiscard]] inline Vector secant_corrections(const Fit& fit, const Matrix& to_root) {
   const std::size_t size = fit.size();
-  Vector moved(size);
+  struct Moments {
+    double second = 0;
+    double fourth = 0;
+    void take(double weight, double move) {
+      second += weight * square(move);
+      fourth += weight * square(square(move));
+    }
+  };
+  std::vector<Moments> probed(size);
+  std::vector<Moments> scouted(size);
   Vector inferred(size);
-  Vector range(size);
   for (const Neighbour& near : fit.neighbours) {
+    for (const Chord& probe : near.probes) {
+      const double weight = near.closeness * probe.relevance() * probe.count;
+      for (std::size_t i = 0; i < size && weight > 0; ++i)
+        probed[i].take(weight, probe.reach[i] / fit.extents[i]);
+    }
     for (const Chord& scout : near.scouts) {
       if (!scout.scouting()) continue;
       const Vector move = to_root * scout.rise;
       for (std::size_t i = 0; i < size; ++i) {
-        const double weight = near.closeness * scout.count * scout.reach[i] / fit.extents[i];
-        moved[i] += weight * scout.reach[i];
-        inferred[i] += weight * move[i];
-        range[i] += weight * scout.reach[i] * square(scout.length);
+        const double weight = near.closeness * scout.count;
+        scouted[i].take(weight, scout.reach[i] / fit.extents[i]);
+        inferred[i] += weight * (scout.reach[i] / fit.extents[i]) * (move[i] / fit.extents[i]);
       }
     }
   }
   Vector corrections(size, 1);
   for (std::size_t i = 0; i < size; ++i) {
     if (!(inferred[i] > 0)) continue;
-    const double squared = range[i] / moved[i];
-    const double found = (squared - moved[i] / inferred[i]) / (squared - 1);
-    corrections[i] = std::clamp(found, 0.9, 1.3);
+    const double farther =
+        scouted[i].fourth / scouted[i].second * probed[i].second / probed[i].fourth;
+    const double ratio = inferred[i] / scouted[i].second;
+    const double miss = ratio > 1 ? std::log(ratio) : 1 - 1 / ratio;
+    corrections[i] = std::clamp(1 + miss / std::max(farther - 1, 1.5), 0.9, 1.4);
   }
   return corrections;
 }

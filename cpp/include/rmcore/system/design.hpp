@@ -63,7 +63,7 @@ inline void place_pair(Stage& stage, View reach, Box box, double part) {
 
 /// Scouts stay symmetric if they can, by stopping short of a bound.
 inline void place_scouts(Stage& stage, View direction, Box box) {
-  constexpr double part = 0.85;
+  constexpr double part = 0.9;
   double range = scouting_range;
   for (std::size_t i = 0; i < direction.size(); ++i) {
     const double fits = part * room(stage.centre[i], box[i]) / std::abs(direction[i]);
@@ -102,7 +102,7 @@ struct Layout {
     layout.stage.cells.push_back({centre, Vector(size)});
     layout.counts.push_back(std::floor((at_centre + before) / batches));
   }
-  for (std::size_t j = 0; j < size; ++j) place_pair(layout.stage, frame[j], box, 0.5);
+  for (std::size_t j = 0; j < size; ++j) place_pair(layout.stage, frame[j], box, 0.55);
   for (std::size_t j = 0; j < size; ++j) place_scouts(layout.stage, frame[j], box);
   layout.counts.insert(layout.counts.end(), 2 * size, per_probe);
   layout.counts.insert(layout.counts.end(), 2 * size, per_scout);

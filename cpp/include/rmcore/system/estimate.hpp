@@ -167,8 +167,9 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
     result.free = free_directions(fit, rank);
   if (rank < fit.size() || !met) return result;
 
-  // An equation that only tends to its target is met too, but its slope lies all on one side.
-  if (largest(bends(fit, shortfall(fit).value < -1.0 ? 0 : 1.25)) > 0.6) return result;
+  // A slope that is mostly curvature proves nothing. So it is where an equation only tends to its
+  // target, and along a curved valley of equally good points.
+  if (largest(bends(fit, 0)) > (shortfall(fit).value < -1.5 ? 0.6 : 1.1)) return result;
   Estimate found = result;
   locate_root(fit, confidence, found);
   for (std::size_t i = 0; i < fit.size(); ++i) {

@@ -15,7 +15,11 @@ namespace rmcore::detail::system {
 
 /// A stage whose centre lies this many frames away counts by half, and three times as far not at
 /// all.
-inline constexpr double neighbourhood = 0.7;
+inline constexpr double neighbourhood = 0.65;
+/// A chord of more frames than this says nothing about the slope.
+inline constexpr double longest_chord = 3;
+/// Signs of curvature are pooled over this many stages. No more, so that a false alarm passes.
+inline constexpr std::size_t recent_stages = 6;
 
 /// A pair of probes or scouts.
 struct Chord {
@@ -36,6 +40,11 @@ struct Chord {
   }
 
   [[nodiscard]] bool infinite() const { return ends[0].infinite + ends[1].infinite > 0; }
+
+  /// Its weight in the slopes. One that is longer than the frame has the larger bias.
+  [[nodiscard]] double relevance() const {
+    return count > 0 && length <= longest_chord ? 1 / square(square(std::max(length, 1.0))) : 0;
+  }
 
   /// Whether it goes well beyond the present frame, but not much farther than its scouts would.
   [[nodiscard]] bool scouting() const { return length >= 1.5 && length <= 4; }
@@ -68,9 +77,9 @@ struct Neighbour {
   double share = 0;  // of the pooled level
 };
 
-/// The newest comes first. Only the newest `scouted` have their scouts.
+/// The newest comes first. Only recent stages have their scouts.
 [[nodiscard]] inline std::vector<Neighbour> gather(std::span<const Stage> stages, View centre,
-                                                   const Matrix& to_frame, std::size_t scouted) {
+                                                   const Matrix& to_frame) {
   std::vector<Neighbour> found;
   for (std::size_t age = 0; age < stages.size(); ++age) {
     const Stage& stage = stages[stages.size() - 1 - age];
@@ -82,7 +91,7 @@ struct Neighbour {
                    1 / (1 + square(square(distance)))};
     for (std::size_t j = 0; j < centre.size(); ++j) {
       near.probes.emplace_back(stage.probes().subspan(2 * j, 2), to_frame);
-      if (age < scouted) near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), to_frame);
+      if (age < recent_stages) near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), to_frame);
     }
     found.push_back(std::move(near));
   }

@@ -13,14 +13,11 @@
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/noise.hpp"
+#include "rmcore/system/sag.hpp"
 #include "rmcore/system/stage.hpp"
 
 namespace rmcore::detail::system {
 
-/// A chord of more frames than this says nothing about the slope.
-inline constexpr double longest_chord = 3;
-/// Signs of curvature are pooled over this many stages. No more, so that a false alarm passes.
-inline constexpr std::size_t recent_stages = 6;
 /// Even without noise, the model is trusted only to this part of an equation's response.
 inline constexpr double model_error = 0.02;
 
@@ -39,14 +36,15 @@ class Fit {
         frame(basis_frame),
         to_frame(inverse(frame)),
         extents(row_extents(frame)),
-        neighbours(gather(stages, centre, to_frame, recent_stages)) {
+        neighbours(gather(stages, centre, to_frame)) {
     if (neighbours.empty()) return;
     fit_noise();
     fit_slopes();
     fit_floor(target);
     fit_directions();
+    sags = fit_sags(neighbours, to_frame, response, spread, extents);
     fit_level();
-    newton = solve(1.5);
+    newton = solve(1.3);
   }
 
   Vector centre;
@@ -66,6 +64,7 @@ class Fit {
   Matrix felt;      // `response` without the columns that are mere noise
   Matrix jacobian;
   Basis basis;
+  std::vector<Sag> sags;
 
   Cell level;       // the pooled centres; its count is the effective one
   Vector offset;    // of the pooled centres, in frames
@@ -147,7 +146,7 @@ class Fit {
     }
   }
 
-  /// Weighted least squares. A chord longer than the frame counts for less, as its bias is larger.
+  /// Weighted least squares.
   void fit_slopes() {
     constexpr double ridge = 1e-9;  // leaves a direction without probes a huge error
     Matrix moments(size(), ridge);
@@ -155,8 +154,8 @@ class Fit {
     Matrix products(size());
     for (const Neighbour& near : neighbours) {
       for (const Chord& chord : near.probes) {
-        if (chord.count == 0 || !(chord.length <= longest_chord)) continue;
-        const double weight = near.closeness / square(square(std::max(chord.length, 1.0)));
+        const double weight = near.closeness * chord.relevance();
+        if (weight == 0) continue;
         add_outer(moments, weight * chord.count, chord.half, chord.half);
         add_outer(squared_moments, square(weight) * chord.count, chord.half, chord.half);
         add_outer(products, weight * chord.count, chord.rise, chord.half);
@@ -193,7 +192,7 @@ class Fit {
     const Matrix whitened = whiten * response;
     basis = decompose(whitened, spread);
     felt = response;
-    const double by_chance = std::sqrt(static_cast<double>(size())) + 1.2;
+    const double by_chance = std::sqrt(static_cast<double>(size())) + 1.0;
     for (std::size_t j = 0; j < size(); ++j) {
       if (norm(whitened[j]) < by_chance * std::sqrt(spread(j, j))) scale(felt[j], 0);
     }
@@ -203,7 +202,7 @@ class Fit {
   /// could bias the pool by a part of its standard error.
   void fit_level() {
     constexpr double likely_bend = 0.25;
-    const double tolerated_bias = 0.15;
+    const double tolerated_bias = 0.03;
     double available = 0;
     for (const Neighbour& near : neighbours) available += near.level.count;
     level = {centre, Vector(size())};

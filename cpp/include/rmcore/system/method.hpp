@@ -87,7 +87,7 @@ class Method {
 
   [[nodiscard]] Estimate estimate(double confidence) const {
     const Fit fit(stages_, probing_.frame(), stages_.back().centre, target_);
-    const bool settled = advances_ < 2 && spent_ >= 500 * static_cast<double>(size());
+    const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
     Estimate result = conclude(fit, box_, settled, confidence);
     if (!has_root(result.status) && placed_) result.last = step_.from();
     if (setbacks_ > 0 && fit.neighbours.empty() && (!placed_ || step_.length() == 0)) {
@@ -202,7 +202,7 @@ class Method {
 
   /// Stages stay small while they make progress. Otherwise they grow, to a fifth of the whole run.
   void resize(bool progress) {
-    const double wanted = std::max((progress ? 1 : 1.34) * stage_size_, spent_ / 24.0);
+    const double wanted = std::max((progress ? 1 : 1.25) * stage_size_, spent_ / 24.0);
     stage_size_ = std::min(wanted, std::max(smallest_stage(size()), spent_ / 4));
   }
 

@@ -72,7 +72,7 @@ class Probing {
   /// The evaluations in a stage that would notice a response of the strength that is aimed at.
   [[nodiscard]] double noticing_size() const {
     const auto d = static_cast<double>(frame_.size);
-    return std::min(80.0 * d, 440.0 + 10 * d) * std::min(square(unproven_strength / safe_), 1.0);
+    return std::min(70.0 * d, 440.0 + 10 * d) * std::min(square(unproven_strength / safe_), 1.0);
   }
 
   void widen() { frame_ = limited(frame_ * Matrix(frame_.size, 2), reach_); }
@@ -91,15 +91,23 @@ class Probing {
     const double share = std::clamp(std::cbrt(need / 9.0), 0.02, most_share);
     const double enough = std::sqrt(need / share);
     const bool faint = fit.basis.ratio(fit.size() - 1) < 4.0;
-    const double safe = safe_ * (survey.far ? 2.25 : faint ? 1.7 : 1);
+    const double safe = safe_ * (survey.far ? 2.25 : faint ? 1.4 : 1);
     const double generous = std::clamp(safe_ / unproven_strength / 1.5, 1.0, 2.0);
     aimed_ = std::min(safe, std::max(generous * enough, survey.far ? 1.0 : 0.0));
+    // The faintest direction decides the error. Unless the root is far along the strong ones, much
+    // stronger probes there would only use up its range.
+    const double faintest = fit.basis.strength.back() + fit.basis.error.back();
+    double useful = std::max(2.0 * faintest, 0.25 * enough + 0.1);
+    const Vector residual = fit.whiten * fit.residual;
+    for (std::size_t k = 0; k < fit.newton.rank; ++k) {
+      if (fit.basis.strength[k] > 2.0 * faintest)
+        useful = std::max(useful, 0.5 * std::abs(dot(residual, fit.basis.unit[k])));
+    }
+    aimed_ = std::min(aimed_, useful);
 
     Matrix frame = equalized(fit, aimed_, growing_ ? fastest_growth : 2);
     if (fit.exact() && fit.full_rank()) {
       scale(frame.values, std::clamp(largest(fit.newton.move), fastest_shrinking, 1.0));
-    } else if (survey.saturated()) {
-      scale(frame.values, 0.9);
     }
     frame = limited(std::move(frame), limits_at(fit, survey, next, box));
 
@@ -109,18 +117,20 @@ class Probing {
     double most = 0;
     double least = unbounded;
     double faintness = 0;
+    double weakest = unbounded;
     for (std::size_t k = 0; k < fit.size(); ++k) {
       const double factor = 1 / norm(back[k]);
       most = std::max(most, factor);
       least = std::min(least, factor);
-      faintness +=
-          square(enough / (factor * std::max(fit.basis.strength[k], fit.basis.error[k]))) / d;
+      const double strength = factor * std::max(fit.basis.strength[k], fit.basis.error[k]);
+      faintness += square(enough / strength) / d;
+      weakest = std::min(weakest, strength);
     }
     rescaling_ = (growing_ && most > 1.9) || least < 1.0 / 3;
     growing_ = most > 1.4 && !alarmed;
     frame_ = std::move(frame);
     // Probes that cannot be strong enough make up for part of it with their number.
-    const double wanted = share * std::pow(faintness, 0.7);
+    const double wanted = std::max(share * std::pow(faintness, 0.7), 0.45 * need / square(weakest));
     share_ = std::clamp(wanted, share / square(generous), std::max(share, 0.5));
     if (survey.far || !fit.full_rank()) share_ = most_share;
   }
@@ -142,7 +152,7 @@ class Probing {
     // Pairs cancel the bend, and leave about its square in the slope. While a response is faint or
     // the root is far, noise does more harm than that.
     const double signal = std::max(fit.basis.ratio(fit.size() - 1), 3.0);
-    const double allowed = std::max({0.2, 1.5 / signal, survey.far ? 0.5 : 0});
+    const double allowed = std::max({0.3, 1.5 / signal, survey.far ? 0.5 : 0});
     const double first_relief = 1.17;
     bool alarmed = false;
     for (std::size_t i = 0; i < fit.size(); ++i) {
@@ -152,7 +162,7 @@ class Probing {
           part = std::min(part, 0.4);
       }
       alarmed = alarmed || part < 1;
-      relief_[i] = std::clamp(part < 1 ? 1 : std::pow(relief_[i], 1.43), first_relief, 16.0);
+      relief_[i] = std::clamp(part < 1 ? 1 : std::pow(relief_[i], 1.5), first_relief, 16.0);
       limits_[i] = std::min(limits_[i] * relief_[i], part * fit.extents[i]);
     }
     return alarmed;
@@ -163,7 +173,7 @@ class Probing {
     const double tested = std::min(safe_, aimed_);
     if (survey.saturated()) {
       const double part = std::max(allowed_shortfall / survey.shortfall.value, 0.55);
-      safe_ = std::max(tested * part, 0.2);
+      safe_ = std::max(tested * part, 0.17);
     } else if (survey.off_by(-survey.shortfall.value)) {
       safe_ = std::min(safe_, std::max(tested / 2, unproven_strength));
     } else if (survey.linear()) {
@@ -192,8 +202,10 @@ class Probing {
       const bool unseen = !fit.full_rank() && survey.bend[i] == 0 &&
                           (fit.extents[i] > space || 0.22 * std::sqrt(variance) > 1);
       if (unseen) continue;
-      const double weakest = 0.13 * std::sqrt(variance) * fit.extents[i];
-      limits[i] = std::min(limits[i], std::max(0.42 * space, weakest));
+      const double weakest = 0.15 * std::sqrt(variance) * fit.extents[i];
+      limits[i] =
+          std::min(limits[i],
+                   std::max((fit.basis.ratio(fit.size() - 1) < 6.0 ? 0.55 : 0.4) * space, weakest));
     }
     return limits;
   }

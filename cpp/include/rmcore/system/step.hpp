@@ -19,7 +19,7 @@ namespace rmcore::detail::system {
 /// The nearest move to `move`, in frames, that takes no unknown more than most of its way to a
 /// bound. It slides along a bound, where shortening the whole move would jam against it.
 [[nodiscard]] inline Vector within_bounds(Vector move, const Matrix& frame, View from, Box box) {
-  const double part = 0.66;
+  const double part = 0.6;
   const Matrix rows = transpose(frame);
   Vector pushes(move.size());  // Dykstra's alternating projections
   for (int sweep = 0; sweep < 200; ++sweep) {
@@ -87,7 +87,7 @@ class Step {
     Vector strides(fit.size());
     for (std::size_t i = 0; i < fit.size(); ++i) {
       // Each equation counts by its relative progress, so one that is far off cannot rule the rest.
-      floor[i] = std::hypot(fit.floor[i], 0.2 * responses[i], 1.0 * residual_[i]);
+      floor[i] = std::hypot(fit.floor[i], 0.15 * responses[i], 1.0 * residual_[i]);
       harmless_[i] = 0.5 * fit.sd(i);
       strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
     }
