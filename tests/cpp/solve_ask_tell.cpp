@@ -148,6 +148,22 @@ void a_shared_draw_is_caught_and_a_plateau_is_not() {
         }) == Status::converged);
 }
 
+void repeats_within_one_call_do_not_pass_for_no_noise() {
+  Noise noise(8);
+  for (const double size : {1.0, 0.0}) {
+    Solver solver(1.0, {.integer = true});
+    while (!solver.done()) {
+      Values x(100), y(x.size());
+      solver.ask(x);
+      const double draw = size * noise.normal();
+      std::ranges::transform(x, y.begin(), [&](double at) { return at - 2.5 + draw; });
+      CHECK(solver.tell_call(x, y));
+    }
+    CHECK(solver.result().noiseless == (size == 0));
+    CHECK(size > 0 || (solver.result().root == 2.5 && solver.evaluations() <= 500));
+  }
+}
+
 void memory_stays_bounded() {
   Noise noise(6);
   Solver asked(0.0, {.max_evals = 1'000'000}), told(0.0);
@@ -209,6 +225,7 @@ int main() {
   the_caller_may_choose_every_point();
   a_refused_tell_changes_nothing();
   a_shared_draw_is_caught_and_a_plateau_is_not();
+  repeats_within_one_call_do_not_pass_for_no_noise();
   memory_stays_bounded();
   damage_does_no_harm();
 }

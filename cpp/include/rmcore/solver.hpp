@@ -71,7 +71,7 @@ class Solver : public BasicSolver<ScalarMethod> {
   template <std::invocable<double> Target>
   SolveResult run(Target&& g) {
     forget_outstanding();
-    while (!done()) {
+    for (std::size_t left = wanted(); left > 0; left = left > 1 ? left - 1 : wanted()) {
       const double x = ask();
       if (tell(x, static_cast<double>(g(x)))) continue;
       SolveResult failed = result();

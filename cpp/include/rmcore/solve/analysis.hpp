@@ -71,6 +71,7 @@ struct Analysis {
   Crossing crossing;
   Setting setting;
   std::optional<LocalCurve> curve;
+  bool varied = false;    // some point gave two values
   bool steady = false;    // points were repeated, and never gave another value
   bool exact = false;     // and that cannot be the luck of a target with few values
   bool adjacent = false;  // nothing lies between the sites at the crossing
@@ -81,7 +82,8 @@ struct Analysis {
     std::size_t changes = 0;
     std::vector<double> values;
     for (const Cell& site : sites) {
-      if (site.scatter > 0) return;
+      varied = site.scatter > 0;
+      if (varied) return;
       if (site.count < 2 || (!values.empty() && values.back() == site.mean)) continue;
       // A new value says more than a return to an old one, which a coin can do.
       changes += std::ranges::count(values, site.mean) == 0 ? 3U : 1U;

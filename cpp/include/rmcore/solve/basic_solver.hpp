@@ -94,7 +94,7 @@ class BasicSolver {
   /// Fills `points` with the next rows. Any number may be asked for, at any time.
   void ask(std::span<double> points) {
     if (!ready()) return std::fill(points.begin(), points.end(), detail::unknown);
-    const std::size_t d = dimension();
+    const std::size_t d = row_size();
     for (std::size_t at = 0; at + d <= points.size(); at += d) {
       method_.point(asked_++, points.subspan(at, d));
     }
@@ -125,7 +125,7 @@ class BasicSolver {
     const bool same_test =
         goal.atol == goal_.atol && goal.rtol == goal_.rtol && goal.confidence == goal_.confidence;
     goal_ = std::move(goal);
-    if (ready() && !same_test) finished_ = ends_run(method_.estimate(goal_.confidence));
+    if (ready() && !same_test) review();
     return nullptr;
   }
 
@@ -135,7 +135,8 @@ class BasicSolver {
     report.evaluations = evaluations_;
     report.stages = stages_;
     if (!ready()) report.status = Status::invalid_argument;
-    if (shared_draw_.caught()) report.status = Status::shared_noise;
+    const bool suspect = shared_draw_.echoing() && report.varied && has_root(report.status);
+    if (suspect || shared_draw_.caught()) report.status = Status::shared_noise;
     if (!has_root(report.status)) {
       for (auto* values :
            {&report.root, &report.low, &report.high, &report.standard_error, &report.covariance}) {
@@ -176,6 +177,13 @@ class BasicSolver {
 
   [[nodiscard]] bool ready() const { return stage_size_ > 0; }
 
+  // The dimension of a ready solver, as a constant where the method has one: it is the length of
+  // the loops that run for every evaluation.
+  [[nodiscard]] std::size_t row_size() const {
+    if constexpr (requires { Method::unknowns; }) return Method::unknowns;
+    return dimension();
+  }
+
   [[nodiscard]] bool valid() const {
     if (fault() || told_ >= stage_size_ || told_ > evaluations_) return false;
     const std::size_t d = dimension();
@@ -187,7 +195,7 @@ class BasicSolver {
   }
 
   Told check(std::span<const double> x, std::span<const double> y) const {
-    const std::size_t d = dimension();
+    const std::size_t d = row_size();
     if (!ready() || x.size() != y.size()) return {Told::Fault::wrong_size};
     for (std::size_t at = 0, row = 0; at < x.size(); ++row) {
       if (at + d > x.size()) return {Told::Fault::wrong_size};
@@ -207,7 +215,7 @@ class BasicSolver {
       append(trace_.x, x);
       append(trace_.y, y);
     }
-    const std::size_t d = dimension();
+    const std::size_t d = row_size();
     for (std::size_t at = 0; at < x.size(); at += d) {
       for (std::size_t i = 0; i < d; ++i) residual_[i] = y[at + i] - problem_.target[i];
       method_.observe(x.subspan(at, d), residual_);
@@ -215,8 +223,10 @@ class BasicSolver {
       if (++told_ == stage_size_) next_stage();
     }
     // A late answer can widen an interval that had met the tolerance.
-    if (finished_ && told_ > 0) finished_ = ends_run(method_.estimate(goal_.confidence));
+    if (finished_ && told_ > 0) review();
   }
+
+  void review() { finished_ = ends_run(method_.estimate(goal_.confidence)); }
 
   void next_stage() {
     const bool open_ended = method_.next_stage();
@@ -243,6 +253,7 @@ class BasicSolver {
   }
 
   [[nodiscard]] bool ends_run(const Estimate& estimate) const {
+    if (shared_draw_.echoing() && (estimate.varied || !shared_draw_.reproduced())) return false;
     if (estimate.final) return true;
     return goal_.has_tolerance() && !estimate.provisional &&
            evaluations_needed(estimate, estimate.caution) == 0;

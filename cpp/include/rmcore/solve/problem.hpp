@@ -122,6 +122,7 @@ struct Estimate {
   bool provisional = false;  // too early for the interval's width to end the run
   double caution = 1;        // or it may, but only if this multiple of it meets the tolerance
   bool noiseless = false;    // repeating a point never changed the observation
+  bool varied = false;       // it did at least once
   std::vector<double> root, low, high, standard_error;
   std::vector<double> last;        // where the search stands, root or no root
   std::vector<double> slope;       // row-major: slope[i * d + j] is d g_i / d x_j

@@ -29,6 +29,8 @@ struct ResponseCurve {
 
 class ScalarMethod {
  public:
+  static constexpr std::size_t unknowns = 1;
+
   ScalarMethod() = default;
   explicit ScalarMethod(const SolveProblem& problem)
       : domain_(problem), round_{domain_.rung(-1, 1), domain_.start(), domain_.rung(+1, 1)} {}

@@ -199,6 +199,7 @@ inline void conclude_by_curve(const Analysis& analysis, const LocalCurve& curve,
                                        double confidence) {
   const Crossing& crossing = analysis.crossing;
   Estimate estimate(1);
+  estimate.varied = analysis.varied;
   if (!crossing.found()) {
     const Cell &low = analysis.sites.front(), &high = analysis.sites.back();
     estimate.last[0] = std::abs(low.mean) < std::abs(high.mean) ? low.x : high.x;
