@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rmcore as rm
-from rmcore._solve import checkpoint, pool
+from rmcore._solve import checkpoint, chunks, pool
 from solve_simulators import slow_line
 
 checkpoint.SHORTEST_WAIT, checkpoint.ENCODING_SHARE = 0, 1
-pool.PAUSE_EVERY = 0.005
+pool.PAUSE_EVERY = chunks.USUAL_CHUNK = 0.005
 
 
 def solve(x0, vectorized, pooled, seconds=0, path=None):

@@ -18,7 +18,8 @@ import numpy as np
 import pytest
 
 import rmcore as rm
-from rmcore._solve import pool, worker
+from rmcore._solve import chunks, pool, worker
+from rmcore._solve.state import Batch
 from solve_simulators import broken, kills_its_process_once, line
 
 
@@ -129,18 +130,22 @@ def test_no_two_calls_share_random_numbers(vectorized, threads):
     assert len(set(draws)) == len(draws)
 
 
-def test_cheap_evaluations_travel_in_chunks_and_slow_ones_alone():
-    cheap, slow = Inline(), Inline()
-    rm.solve(line, 1.0, rng=0, executor=cheap)
-    assert len(cheap.sizes) < 1500
-    rm.solve(
-        lambda x, rng: time.sleep(0.006) or line(x, rng),
-        1.0,
-        max_evals=40,
-        executor=slow,
-        throw=False,
-    )
-    assert slow.sizes == [1] * 40
+def test_cheap_evaluations_travel_in_chunks():
+    executor = Inline()
+    rm.solve(line, 1.0, rng=0, executor=executor)
+    assert len(executor.sizes) < 1500
+
+
+@pytest.mark.parametrize(
+    ("seconds", "sizes"), [(1e-5, [40]), (0.02, [3] * 8 + [2] * 8), (1, [1] * 40)]
+)
+def test_chunks_suit_the_pace_and_the_workers(seconds, sizes):
+    unsent = chunks.Chunks(vectorized=False)
+    for seen in range(8):
+        unsent.returned(range(1), 1, seconds, seen)
+    unsent.start(Batch(0, np.zeros(40), np.full(40, np.nan)))
+    assert [len(unsent.next()) for _ in sizes] == sizes
+    assert not unsent
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
@@ -148,7 +153,8 @@ def test_cheap_evaluations_travel_in_chunks_and_slow_ones_alone():
 def test_an_error_cancels_what_is_pending_and_keeps_what_finished(
     error, vectorized, threads, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pool, "SHORTEST_CHUNK", 0)
+    monkeypatch.setattr(chunks, "SHORTEST_CHUNK", 1e-9)
+    monkeypatch.setattr(chunks, "USUAL_CHUNK", 1e-9)
     monkeypatch.setattr(pool, "GRACE", 30)
     finished, once = [], threading.Lock()
 

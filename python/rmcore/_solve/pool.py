@@ -5,10 +5,8 @@ order in which those return, so the answer is the same on any executor.
 """
 
 import concurrent.futures
-import math
 import queue
 import time
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
@@ -18,12 +16,10 @@ import numpy as np
 from rmcore import _arguments
 from rmcore._arguments import FloatArray
 from rmcore._core import solve as core
+from rmcore._solve.chunks import Chunks
 from rmcore._solve.state import Batch, NotANumber, State
 from rmcore._solve.worker import Chunk, Job, Outcome
 
-SHARES = 64  # a batch is cut into about this many chunks, where they are worth sending
-SHORTEST_CHUNK, USUAL_CHUNK = 0.005, 0.1  # seconds
-FEWEST_ROWS = 8  # in a vectorized call
 MOST_PENDING = 4096
 PAUSE_EVERY = 0.5  # seconds
 GRACE = 0.5  # seconds for which a failed run waits for the tasks already running
@@ -55,10 +51,9 @@ class Pool:
     ) -> None:
         self._executor, self._state, self._pause = executor, state, pause
         self._job = Job(g, args, state.noise.streams, state.problem.integer, vectorized)
-        self._unsent: deque[range] = deque()  # rows of the batch
+        self._unsent = Chunks(vectorized)
         self._pending: dict[Future[Outcome], range] = {}
         self._returned: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
-        self._seconds_a_row = math.inf
         self._next_pause = time.monotonic() + PAUSE_EVERY
         self._raised_at: int | None = None
 
@@ -88,7 +83,7 @@ class Pool:
         return batch
 
     def _evaluate(self, batch: Batch) -> NotANumber | None:
-        self._unsent = _unfinished_calls(batch, self._call_rows(batch))
+        self._unsent.start(batch)
         overflows: dict[int, NotANumber] = {}
         while self._unsent or self._pending:
             while self._unsent and len(self._pending) < MOST_PENDING and self._returned.empty():
@@ -113,24 +108,10 @@ class Pool:
             batch.y[row] = infinity
         return None
 
-    def _call_rows(self, batch: Batch) -> int:
-        """The size of a call. It decides the streams, so it depends on the batch alone."""
-        if not self._job.vectorized:
-            return 1
-        return FEWEST_ROWS * math.ceil(len(batch.x) / SHARES / FEWEST_ROWS)
-
     def _send(self, batch: Batch) -> None:
-        share = len(batch.x) / SHARES
-        least, most = SHORTEST_CHUNK / self._seconds_a_row, USUAL_CHUNK / self._seconds_a_row
-        call_rows = self._call_rows(batch)
-        size = call_rows * max(1, int(min(max(share, least), most) / call_rows))
-        unsent = self._unsent.popleft()
-        rows = unsent[:size]
-        if unsent[size:]:
-            self._unsent.appendleft(unsent[size:])
-        chunk = Chunk(
-            self._job, batch.first + rows.start, batch.x[rows.start : rows.stop], call_rows
-        )
+        rows = self._unsent.next()
+        x = batch.x[rows.start : rows.stop]
+        chunk = Chunk(self._job, batch.first + rows.start, x, self._unsent.call_rows)
         future = self._executor.submit(chunk)
         self._pending[future] = rows
         future.add_done_callback(self._returned.put)
@@ -146,9 +127,7 @@ class Pool:
             if isinstance(error, Exception):
                 self._raised_at = batch.first + rows[done]
             raise error
-        self._seconds_a_row = max(outcome.seconds, 1e-9) / done
-        if rows[done:]:
-            self._unsent.appendleft(rows[done:])
+        self._unsent.returned(rows, done, outcome.seconds, outcome.worker)
         missing = np.argwhere(np.isnan(outcome.y))
         return rows[int(missing[0, 0])] if len(missing) else None
 
@@ -179,11 +158,3 @@ class Pool:
 def _store(batch: Batch, rows: range, outcome: Outcome) -> int:
     batch.y[rows.start : rows.start + len(outcome.y)] = outcome.y
     return len(outcome.y)
-
-
-def _unfinished_calls(batch: Batch, call_rows: int) -> deque[range]:
-    """Return the runs of rows that belong to calls with an observation missing."""
-    size = len(batch.x)
-    finished = np.logical_and.reduceat(batch.finished(), np.arange(0, size, call_rows))
-    edges = call_rows * np.flatnonzero(np.diff(finished, prepend=True, append=True))
-    return deque(range(start, min(stop, size)) for start, stop in edges.reshape(-1, 2).tolist())

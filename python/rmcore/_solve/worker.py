@@ -1,5 +1,7 @@
 """The work that is sent to an executor: a few calls of the target, each with its own stream."""
 
+import os
+import threading
 import time
 import traceback
 import uuid
@@ -13,7 +15,8 @@ from rmcore._core import solve as core
 from rmcore._solve.noise import Streams
 
 # A chunk that proves slower than expected comes back unfinished, to be shared out again.
-LONGEST_CHUNK = 0.25  # seconds
+LONGEST_CHUNK = 0.4  # seconds
+_MACHINE = uuid.uuid4().int  # containers often share a process id
 
 
 class Job(NamedTuple):
@@ -27,6 +30,7 @@ class Job(NamedTuple):
 class Outcome(NamedTuple):
     y: FloatArray  # for the first of the chunk's points; only the last call can have given NaN
     seconds: float
+    worker: tuple[int, ...]  # the same for the same thread
     cause: BaseException | None  # of a NaN
     error: BaseException | None  # of the call after those
     traceback: str  # of the error, which loses its own on the way from another process
@@ -59,4 +63,5 @@ class Chunk:
                     break
         except BaseException as raised:  # Ctrl-C reaches the workers of a process pool too
             error, text = raised, "".join(traceback.format_tb(raised.__traceback__))
-        return Outcome(y[:done], time.perf_counter() - start, cause, error, text)
+        worker = _MACHINE, os.getpid(), threading.get_ident()
+        return Outcome(y[:done], time.perf_counter() - start, worker, cause, error, text)
