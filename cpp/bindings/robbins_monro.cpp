@@ -148,7 +148,7 @@ class Job {
   RobbinsMonroJob core_;
 };
 
-const Submodule submodule("robbins_monro", [](py::module_& module) {
+void bind(py::module_& module) {
   module.def("run_one", run_one);
   module.def("run_builtin", [](py::handle job, const py::tuple& description, std::uint64_t seed) {
     Job(job).run_builtin(description, seed);
@@ -159,7 +159,9 @@ const Submodule submodule("robbins_monro", [](py::module_& module) {
   module.def("run_python", [](py::handle job, py::handle g, py::handle args, py::handle rng) {
     return Job(job).run_python(g, args, rng, job.attr("last"));
   });
-});
+}
+
+const Submodule submodule("robbins_monro", bind);
 
 }  // namespace
 }  // namespace rmcore::bindings

@@ -16,7 +16,9 @@ Doubles evaluate(const py::tuple& description, py::handle x, py::ssize_t count) 
   return y;
 }
 
-const Submodule submodule("targets", [](py::module_& module) { module.def("evaluate", evaluate); });
+void bind(py::module_& module) { module.def("evaluate", evaluate); }
+
+const Submodule submodule("targets", bind);
 
 }  // namespace
 }  // namespace rmcore::bindings

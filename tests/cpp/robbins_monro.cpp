@@ -53,8 +53,8 @@ void bad_arguments_are_a_status() {
 
 void every_driver_gives_the_single_run() {
   const RobbinsMonroOptions<> options{.schedule = {.offset = 4}, .max_iter = 17'000};
-  std::vector<double> starts;
-  for (int i = 0; i < 103; ++i) starts.push_back(i / 25.0);  // the last of them diverge
+  std::vector<double> starts(103);
+  std::ranges::generate(starts, [i = 0]() mutable { return i++ / 25.0; });  // the last diverge
   const auto builtin = robbins_monro_batch(Polynomial{cubic_coefficients}, starts, options, 0, {3});
   const auto callable = robbins_monro_batch(cubic, starts, options, 0, {3});
 
