@@ -147,7 +147,7 @@ def kepler_rows():
     def problems(count):
         rng = np.random.default_rng(1)
         mean, e = rng.uniform(0.01, 2 * np.pi, count), rng.uniform(0, 0.9, count)
-        return mean + e * np.sin(mean), (mean, e)
+        return mean, (mean, e)  # the usual start is the mean anomaly
 
     def row(name, count, fprime=kepler_slope, goal=None, given="params", **options):
         x0, params = problems(count)
@@ -209,7 +209,7 @@ def boost_rows():
                 f"C++ scalar Newton, {name}",
                 ours,
                 peers,
-                100_000,
+                2000,
                 "solve",
                 rtol=FULL,
                 self_timed=True,

@@ -1,5 +1,6 @@
 // Times scalar Newton solves in C++: `newton_boost rmcore|boost cube|kepler` prints the seconds
-// taken and the sum of the roots.
+// of its quickest burst of solves, and the sum of all the roots.
+#include <algorithm>
 #include <boost/math/tools/roots.hpp>
 #include <chrono>
 #include <cmath>
@@ -12,15 +13,15 @@
 
 namespace {
 
-constexpr int problems = 100'000;
+constexpr int burst = 2000;
 
 /// Evenly spread over [0, 1), in an order that a branch predictor cannot learn.
 double spread(int i, double irrational) { return i * irrational - std::floor(i * irrational); }
 
 template <class Solve>
-double sum_of_roots(bool is_kepler, const Solve& solve) {
+double sum_of_roots(int first, bool is_kepler, const Solve& solve) {
   double sum = 0;
-  for (int i = 1; i <= problems; ++i) {
+  for (int i = first; i < first + burst; ++i) {
     const double u = spread(i, 0.6180339887498949);
     if (is_kepler) {
       const double mean = 3.14 * u;
@@ -50,9 +51,14 @@ int main(int argc, char** argv) {
     constexpr int digits = std::numeric_limits<double>::digits * 6 / 10;
     return boost::math::tools::newton_raphson_iterate(f, x0, low, high, digits);
   };
-  const auto start = std::chrono::steady_clock::now();
-  const double sum = std::string_view(argv[1]) == "rmcore" ? sum_of_roots(is_kepler, ours)
-                                                           : sum_of_roots(is_kepler, theirs);
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  std::printf("%.9g %.17g\n", seconds.count(), sum);
+  const bool is_ours = std::string_view(argv[1]) == "rmcore";
+  double sum = 0;
+  std::chrono::duration<double> quickest = std::chrono::hours(1);
+  for (int first = 1; first < 100 * burst; first += burst) {
+    const auto start = std::chrono::steady_clock::now();
+    sum += is_ours ? sum_of_roots(first, is_kepler, ours) : sum_of_roots(first, is_kepler, theirs);
+    quickest =
+        std::min<std::chrono::duration<double>>(quickest, std::chrono::steady_clock::now() - start);
+  }
+  std::printf("%.9g %.17g\n", quickest.count(), sum);
 }

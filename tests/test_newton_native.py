@@ -1,7 +1,9 @@
 """Builtin and compiled targets: the answers of the Python path, whatever runs them."""
 
+import _thread
 import ctypes
 import math
+import threading
 
 import numba
 import numpy as np
@@ -200,3 +202,12 @@ def test_a_wrong_signature_is_refused(f, fprime):
 def test_a_ctypes_target_that_raises_gives_its_error():
     with pytest.raises(ValueError, match="too large"):
         rm.newton(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(raises), 1.0)
+
+
+def test_ctrl_c_ends_a_long_builtin_run():
+    hopeless = Polynomial([np.ones(2_000_000), 0, 1])  # some seconds of searching
+    timer = threading.Timer(0.05, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        rm.newton(hopeless, 2.0, throw=False)
+    timer.join()

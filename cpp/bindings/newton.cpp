@@ -10,6 +10,8 @@
 
 #include "bindings/interrupts.hpp"
 #include "bindings/python_target.hpp"
+#include "kernels/dispatch.hpp"
+#include "kernels/newton.hpp"
 #include "rmcore/newton.hpp"
 #include "rmcore/newton/block.hpp"
 
@@ -137,9 +139,10 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
   const bool is_whole = params.empty();
   const std::size_t stride = is_whole ? batch.size() : std::min(block_size, batch.size());
   Interrupts interrupts;
-  // NumPy asks for huge pages, which halves the cost of a large block.
+  // NumPy asks for huge pages, which spares a large block most of its page faults.
   Doubles workspace(static_cast<py::ssize_t>(NewtonBlock<is_secant>::workspace_for(stride)));
-  auto block = job.block<is_secant>(mutable_view(workspace));
+  NewtonBlock<is_secant> block(batch, job.options, mutable_view(workspace),
+                               kernels::active<kernels::NewtonKernels>().step(is_secant));
   const auto arguments = [&]() -> std::vector<py::object> {
     if (is_whole) return {Doubles(shape, batch.last.data())};
     std::vector<py::object> objects{Doubles(shape, block.points().data())};

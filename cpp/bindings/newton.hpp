@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "bindings/arrays.hpp"
-#include "kernels/dispatch.hpp"
-#include "kernels/newton.hpp"
+
 #include "rmcore/newton/batch_data.hpp"
-#include "rmcore/newton/block.hpp"
+
 #include "rmcore/newton/options.hpp"
 
 namespace rmcore::bindings {
@@ -39,19 +38,8 @@ class NewtonJob {
 
   /// Keeps a problem's evaluation at step k, if there is a trace.
   void trace(int k, std::size_t problem, double x, double f) {
-    if (!is_traced) return;
-    const auto row = static_cast<std::size_t>(k);
-    if (row == rows_.size()) {
-      const py::gil_scoped_acquire gil;
-      rows_.push_back(job_.attr("add_trace_row")().cast<Doubles>().mutable_data());
-    }
-    rows_[row][problem] = x;
-    rows_[row][batch.size() + problem] = f;
-  }
-
-  template <bool is_secant>
-  [[nodiscard]] NewtonBlock<is_secant> block(std::span<double> workspace) const {
-    return {batch, options, workspace, kernels::active<kernels::NewtonKernels>().step(is_secant)};
+    if (is_traced) [[unlikely]]
+      keep(k, problem, x, f);
   }
 
   Columns columns;
@@ -61,6 +49,16 @@ class NewtonJob {
   const unsigned threads;
 
  private:
+  void keep(int k, std::size_t problem, double x, double f) {
+    const auto row = static_cast<std::size_t>(k);
+    if (row == rows_.size()) {
+      const py::gil_scoped_acquire gil;
+      rows_.push_back(job_.attr("add_trace_row")().cast<Doubles>().mutable_data());
+    }
+    rows_[row][problem] = x;
+    rows_[row][batch.size() + problem] = f;
+  }
+
   template <class T, class Stored = T>
   static std::span<T> output(const py::object& values) {
     auto array = values.cast<py::array_t<Stored, py::array::c_style>>();

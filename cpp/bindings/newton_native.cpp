@@ -1,8 +1,7 @@
 // Newton's method on builtin and compiled targets, without the GIL.
 #include <algorithm>
 #include <cmath>
-#include <optional>
-#include <type_traits>
+#include <span>
 #include <vector>
 
 #include "bindings/builtin_target.hpp"
@@ -24,16 +23,17 @@ void solve_pointwise(NewtonJob& job, Interrupts& interrupts, const Evaluate& eva
   constexpr std::size_t block_size = 256;
   constexpr double nanoseconds_each = 10'000;  // unknown, and a user who gives threads wants them
   const NewtonBatch& batch = job.batch;
-  const std::size_t task_size = std::clamp<std::size_t>(batch.size() / 256, 1, 8192);
+  const std::size_t task_size = std::clamp<std::size_t>(batch.size() / 64, 1, 8192);
   const auto solve_task = [&](std::size_t task) {
     Evaluate own = evaluate;
     double workspace[NewtonBlock<is_secant>::workspace_for(block_size)];
-    auto block = job.block<is_secant>(workspace);
+    NewtonBlock<is_secant> block(batch, job.options, workspace,
+                                 kernels::active<kernels::NewtonKernels>().step(is_secant));
     const std::size_t end = std::min((task + 1) * task_size, batch.size());
     for (std::size_t first = task * task_size; first < end; first += block_size) {
       block.start(first, std::min(first + block_size, end));
       for (int k = 0; !block.unfinished().empty(); ++k) {
-        block.tell([&](std::size_t /*position*/, std::size_t problem, double x) {
+        block.tell([&own, &job, k](std::size_t /*position*/, std::size_t problem, double x) {
           const ValueAndSlope<double> at = own(problem, x);
           job.trace(k, problem, x, at.value);
           return at;
@@ -68,7 +68,8 @@ void solve_compiled(py::handle description, py::handle function, py::handle deri
   NewtonJob job(description);
   Interrupts interrupts;
   const std::vector<Column> parameters = job.columns.each_of(params);
-  const auto prepared = [&](CompiledTarget& target, std::size_t problem) -> CompiledTarget& {
+  const auto prepared = [parameters = std::span(parameters)](
+                            CompiledTarget& target, std::size_t problem) -> CompiledTarget& {
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       target.set_parameter(i, parameters[i][problem]);
     }

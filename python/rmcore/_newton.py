@@ -13,7 +13,7 @@ from rmcore._arguments import Column, Shape
 from rmcore._callbacks import show
 from rmcore._compiled import is_numba, is_pointer
 from rmcore._core import newton as _core
-from rmcore._newton_job import Job, quiet
+from rmcore._newton_job import Job
 from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
 from rmcore.targets import Samples, _Formula
 
@@ -57,9 +57,6 @@ _MESSAGES = {
 
 def _explain(status: Status, x: float, steps: int) -> str:
     return _MESSAGES[status].format(x=x, steps=steps)
-
-
-_solve_one = quiet()(_core.solve_one)
 
 
 def newton(
@@ -133,9 +130,10 @@ def newton(
 
     if kind == "python" and not shape:
         points: list[float] | None = [] if trace else None
-        last, status, steps, cause = _solve_one(
-            f, fprime, params + args, start, low, high, atol, rtol, ftol, max_iter, points
-        )
+        with np.errstate(all="ignore"):  # trial points outside f's domain are the solver's doing
+            last, status, steps, cause = _core.solve_one(
+                f, fprime, params + args, start, low, high, atol, rtol, ftol, max_iter, points
+            )
         path = Trace(np.array([*points[::2], last]), np.array(points[1::2])) if points else None
         result = Result(last, STATUSES[status], steps, steps, _explain, path)
         failed = bool(status)

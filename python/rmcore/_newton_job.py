@@ -14,11 +14,6 @@ from rmcore._core import newton as _core
 from rmcore._result import STATUSES, Explain, Result, Trace
 
 
-def quiet() -> Any:
-    """Trial points may overflow f or leave its domain. That is the solver's doing, and handled."""
-    return np.errstate(all="ignore")
-
-
 @dataclass(slots=True)
 class Job:
     """Problems in one shape, and the arrays that the bindings fill with their outcomes."""
@@ -54,7 +49,7 @@ class Job:
             np.broadcast_to(v, self.shape).copy() if isinstance(v, np.ndarray) else v
             for v in (self.x0, self.low, self.high, *params)
         )
-        with quiet():
+        with np.errstate(all="ignore"):
             return _core.solve_python(self, f, fprime, args, tuple(own))
 
     def run_compiled(

@@ -46,40 +46,57 @@ template <class T, bool is_secant>
           .newest_slope = is_secant ? none : at.slope};
 }
 
-template <class T, class Evaluate>
-NewtonResult<T> recover(Evaluate& evaluate, T x0, const NewtonOptions<T>& options,
-                        const newton_detail::History<T>& seen, int iterations) {
-  newton_detail::Recovery<T> recovery(x0, options, seen);
-  for (; recovery.is_running(iterations < options.max_iter); ++iterations) {
-    const ValueAndSlope<T> at = evaluate(recovery.x());
+/// Goes on from the k-th evaluation `at`, judging every step, and recovers if that is needed.
+template <class T, bool is_secant, class Evaluate>
+#ifdef __GNUC__
+[[gnu::noinline]]  // or its large state crowds the plain steps out of the registers
+#endif
+NewtonResult<T> run_with_care(Evaluate evaluate, T x0, const NewtonOptions<T> options,
+                              Textbook<T, is_secant> state, ValueAndSlope<T> at, int k) {
+  for (;; at = evaluate(state.x)) {
+    const Step<T> step = state.propose(k, at, options.bounds.low, options.bounds.high, options);
+    const Verdict<T> verdict = state.judge(k++, step, options);
+    if (verdict.converged) return result(verdict.next, Status::converged, k);
+    if (!verdict.goes_on) break;
+    if (k == options.max_iter) return result(verdict.next, Status::max_iterations, k);
+    state.advance(step, verdict.next);
+  }
+  newton_detail::Recovery<T> recovery(x0, options, history(state, at));
+  for (; recovery.is_running(k < options.max_iter); ++k) {
+    at = evaluate(recovery.x());
     recovery.tell(at.value, at.slope);
   }
-  return result(recovery.x(), recovery.status(), iterations);
+  return result(recovery.x(), recovery.status(), k);
 }
 
 /// `evaluate` gives a ValueAndSlope, whose slope is NaN for the secant method.
 template <bool is_secant, class T, class Evaluate>
-NewtonResult<T> run(Evaluate evaluate, T x0, const NewtonOptions<T>& options) {
-  const auto [low, high] = options.bounds;
-  if (!is_valid(options) || !is_valid_start(x0, low, high)) {
+NewtonResult<T> run(const Evaluate& evaluate, T x0, const NewtonOptions<T>& options) {
+  using State = Textbook<T, is_secant>;
+  const Bounds<T> bounds = options.bounds;
+  if (!is_valid(options) || !is_valid_start(x0, bounds.low, bounds.high)) {
     return result(x0, Status::invalid_argument, 0);
   }
-  Textbook<T, is_secant> state(x0);
-  bool all_plain = true;
-  for (int k = 0; k < options.max_iter; ++k) {
-    const ValueAndSlope<T> at = evaluate(state.x);
-    const Step<T> step = state.propose(k, at, low, high, options);
-    if (all_plain && step.is_plain) [[likely]] {
-      state.advance(step, step.next);
-      continue;
-    }
-    all_plain = false;
-    const Verdict<T> verdict = state.judge(k, step, options);
-    if (verdict.converged) return result(verdict.next, Status::converged, k + 1);
-    if (!verdict.goes_on) return recover(evaluate, x0, options, history(state, at), k + 1);
-    state.advance(step, verdict.next);
+  State state(x0);
+  ValueAndSlope<T> at{};
+  Step<T> step{};
+  int k = 0;
+  const auto take_plain_step = [&](int same_k) RMCORE_INLINE_LAMBDA {
+    at = evaluate(state.x);
+    step = state.propose(same_k, at, bounds.low, bounds.high, options);
+    if (!step.is_plain || k + 1 == options.max_iter) return false;
+    state.advance(step, step.next);
+    ++k;
+    return true;
+  };
+  // The first steps have rules of their own, which a known k leaves out of the loop.
+  if (take_plain_step(0) && take_plain_step(1)) {
+    while (take_plain_step(k)) continue;
+    const Verdict<T> verdict = state.judge(State::usual_k, step, options);
+    if (verdict.converged) [[likely]]
+      return result(verdict.next, Status::converged, k + 1);
   }
-  return result(state.x, Status::max_iterations, options.max_iter);
+  return run_with_care(evaluate, x0, options, state, at, k);
 }
 
 }  // namespace newton_steps

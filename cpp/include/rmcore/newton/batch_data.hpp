@@ -17,7 +17,7 @@ namespace rmcore {
 /// Owns nothing. The three outputs have one element for each problem.
 struct NewtonBatch {
   Column x0{};
-  /// Bounds for each problem, which replace those of the options.
+  /// Where a side has a value for each problem, that side of the options' bounds is not used.
   Column low{-std::numeric_limits<double>::infinity()};
   Column high{std::numeric_limits<double>::infinity()};
   std::span<double> last;  ///< The root, where the status is `converged`.

@@ -51,7 +51,7 @@ class Group {
   using M = lanes::Mask<L>;
   using State = Textbook<L, false>;
   static constexpr std::size_t width = lanes::width<L>;
-  static constexpr int usual_k = 3;  // stands for any k past the first steps, while patience lasts
+  static constexpr int usual_k = State::usual_k;
 
  public:
   static constexpr std::size_t size = 128;
@@ -124,7 +124,7 @@ class Group {
     if (!may_move) return false;
     const NewtonOptions<> options = options_;
     M moved{};
-    for (std::size_t i = 0, v = 0; i < size; i += width, ++v) {
+    for (std::size_t i = 0; i < size; i += width) {
       State before = state(k, i);
       const Step<L> step = propose(k, i, before, options);
       State after = before;

@@ -50,6 +50,8 @@ class Textbook {
  public:
   /// How many steps may pass before slow progress is questioned.
   static constexpr int patience = 8;
+  /// Stands for any k from 2 up to `patience`, in a run whose steps have all been plain.
+  static constexpr int usual_k = 3;
 
   Textbook() = default;
   RMCORE_INLINE explicit Textbook(L x0)
