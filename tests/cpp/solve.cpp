@@ -76,6 +76,8 @@ void solves_exact_targets_to_full_precision() {
   const rmcore::SolveOptions whole{.bounds = {2, 90}, .integer = true};
   check_exact(solve([](double n) { return n * n - 40; }, 50.0, whole), 6 + 4.0 / 13);
   check_exact(solve([](double n) { return n - 2; }, 50.0, whole), 2);
+  check_exact(solve([](double n) { return n - 90; }, 50.0, whole), 90);
+  check_exact(solve([](double x) { return x - 9; }, 1.0), 9);
   check_exact(solve([](double n) { return n > 6 ? 1 : -3; }, 50.0, whole), 6.75);
 
   const auto reseeded = [](double x) {
@@ -100,7 +102,9 @@ void says_why_there_is_no_root(Noise& noise) {
   };
   const auto line = [&](double x) { return x - 12 + noise.normal(); };
   CHECK(fails(solve([&](double x) { return x * x + 1 + noise.normal(); }, 3.0), Status::no_root));
-  CHECK(fails(solve([](double x) { return std::exp(-x); }, 0.0), Status::no_root));
+  for (const double sign : {-1.0, 1.0}) {
+    CHECK(fails(solve([=](double x) { return sign * std::exp(-x); }, 0.0), Status::no_root));
+  }
   CHECK(fails(solve(line, 5.0, {.bounds = {0, 10}}), Status::no_root_in_bounds));
   CHECK(fails(solve([&](double) { return noise.normal(); }, 1.0), Status::no_dependence));
   CHECK(fails(solve(line, 1.0, {.max_evals = 8}), Status::budget_too_small));
@@ -111,6 +115,12 @@ void says_why_there_is_no_root(Noise& noise) {
   CHECK(fails(solve(line, 1.0, {.bounds = {2, 3}}), Status::invalid_argument));
   CHECK(fails(solve(line, std::nullopt), Status::invalid_argument));
   CHECK(fails(solve(line, 1.0, {.atol = -1}), Status::invalid_argument));
+}
+
+void never_takes_a_coin_for_a_pole(Noise& noise) {
+  const auto coin = [&](double n) { return noise.uniform() < n / 46; };
+  const rmcore::SolveOptions options{.target = 0.5, .integer = true, .max_evals = 60};
+  for (int run = 0; run < 500; ++run) CHECK(solve(coin, 20.0, options).evaluations == 60);
 }
 
 void stops_on_its_tolerance(Noise& noise) {
@@ -147,5 +157,6 @@ int main() {
   closes_in_fast_where_the_signs_stay_clear(noise);
   says_why_there_is_no_root(noise);
   stops_on_its_tolerance(noise);
+  never_takes_a_coin_for_a_pole(noise);
   has_the_tabulated_critical_values();
 }

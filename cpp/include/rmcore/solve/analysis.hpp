@@ -58,7 +58,7 @@ struct Analysis {
   Analysis(const Analysis&) = delete;
   Analysis& operator=(const Analysis&) = delete;
 
-  /// Whether g was seen on both sides of the target, by this margin in z or more.
+  /// Whether g was seen to take this side's sign, with this much to spare in z.
   [[nodiscard]] bool sure(int side, double margin = 0) const {
     return surplus_[side > 0] >= margin;
   }

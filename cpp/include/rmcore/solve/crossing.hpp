@@ -36,6 +36,11 @@ class Crossing {
   /// The narrowest change of sign. Without noise each one holds a root, however rough g is.
   [[nodiscard]] static Crossing narrowest(const Cells& sites) {
     Crossing crossing(sites, 1);
+    // Zeros alone are no change of sign: they may be underflow.
+    if (std::ranges::none_of(sites, [](const Cell& site) { return site.mean > 0; })) {
+      crossing.split_ = sites.size();
+      return crossing;
+    }
     double width = unbounded;
     for (std::size_t i = 1; i < sites.size(); ++i) {
       const Cell &left = sites[i - 1], &right = sites[i];

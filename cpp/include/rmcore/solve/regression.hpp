@@ -184,6 +184,7 @@ class Regression {
 
   // The third of the observations nearest to the zero must have both signs, agree with the curve,
   // and not be far quieter than the rest. Otherwise the window is too wide for this shape.
+  // They also give the balance of the signs.
   bool suits_centre() {
     const double zero = curve_.zero;
     auto right = std::ranges::lower_bound(rows_, zero, {}, &Row::d), left = right;
@@ -204,7 +205,8 @@ class Regression {
     return squares_ / curve_.count < std::max(6.0, 0.4 * count / rarer) * squares / count;
   }
 
-  // A sandwich estimate. Each cell has its own variance, drawn toward the pooled one if small.
+  // A sandwich estimate. Each cell has its own variance, drawn toward the pooled one if it holds
+  // few observations, or few of a rare sign.
   void measure_errors() {
     const double count = curve_.count, unbiased = count / (count - 3);
     double scatter = 0;

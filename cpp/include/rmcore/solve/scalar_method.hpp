@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-
 #include <span>
 #include <vector>
 
@@ -50,8 +49,8 @@ class ScalarMethod {
       x[0] = slot == round_.centres ? round_.left : round_.right;
     } else if (domain_.integer()) {
       const double below = std::floor(round_.centre);
-      x[0] = domain_.clamp(round_.centre - below + detail::golden_share(index) >= 1 ? below + 1
-                                                                                    : below);
+      const bool up = round_.centre - below + detail::golden_share(index) >= 1;
+      x[0] = domain_.clamp(up ? below + 1 : below);
     } else {
       x[0] = round_.centre;
     }
@@ -59,8 +58,7 @@ class ScalarMethod {
 
   void observe(std::span<const double> point, std::span<const double> value) {
     const double x = domain_.clamp(point[0]);
-    if (scale_ == 0) [[unlikely]]
-      choose_scale(value[0]);
+    if (scale_ == 0) choose_scale(value[0]);
     const double y =
         std::clamp(value[0] * scale_, -detail::huge_observation, detail::huge_observation);
     const auto above = static_cast<double>(y >= 0);
@@ -255,10 +253,9 @@ class ScalarMethod {
     const detail::Chart chart = domain_.chart(root, radius);
     const double offset = detail::wing_share * std::clamp(ideal, curve.radius / 2, radius);
     const auto wing = [&](int side) {
-      const double x = chart.wing(side * offset *
-                                  (analysis.sure(side, 1) ? 1
-                                   : analysis.sure(side)  ? 1.5
-                                                          : 2.5));
+      // A side whose sign is still in doubt is sampled farther out.
+      const double push = analysis.sure(side, 1) ? 1 : analysis.sure(side) ? 1.5 : 2.5;
+      const double x = chart.wing(side * offset * push);
       // It stays off the bound, and ventures little past the sites so far.
       const detail::Cell& end = detail::from_end(analysis.sites, side);
       const double venture = end.rms() > 3 * analysis.setting.noise ? 1 : 1.5;

@@ -123,6 +123,7 @@ class Search {
   /// Once noise blurs the crossing, samples just inside the points where each sign is clear at
   /// level z. It never bisects the gap itself, which would sort pure noise into a false slope.
   [[nodiscard]] Round straddle(const Crossing& crossing, double z) const {
+    if (at_cliff(crossing)) return quarter(crossing.site(-1), crossing.site(+1));
     const Chart chart = chart_at(*domain_, crossing);
     const double to_left = reach(crossing, chart, -1, z), to_right = reach(crossing, chart, +1, z);
     const double nearest = std::min(to_left, to_right);
@@ -157,6 +158,15 @@ class Search {
  private:
   [[nodiscard]] const Cell& end(int side) const { return from_end(*sites_, side); }
 
+  // Whether one site at the crossing is so far from the target that noise plays no part there.
+  [[nodiscard]] bool at_cliff(const Crossing& crossing) const {
+    const Cell &left = crossing.site(-1), &right = crossing.site(+1);
+    const auto towers = [](const Cell& site, const Cell& other) {
+      return site.count > 1 && !site.mixed() && site.rms() > 30 * other.rms();
+    };
+    return (towers(left, right) || towers(right, left)) && !domain_->adjacent(left.x, right.x);
+  }
+
   // Whether signs are mixed near this end, by noise that was not there at the start.
   [[nodiscard]] bool stirred(int side) const {
     for (std::size_t rank = 0; rank < std::min<std::size_t>(3, sites_->size()); ++rank) {
@@ -172,7 +182,7 @@ class Search {
   [[nodiscard]] double next_rung(int side) const {
     const Cell& last = end(side);
     const bool wary = stirred(side);
-    if (wary && stage_ % 3 > 0) return last.x;
+    if (wary && stage_ % 2 > 0) return last.x;
     const double steps = domain_->steps_to(side, last.x);
     double growth = wary ? 1.5 : std::max(2.0, std::pow(std::max(steps, 1.0), 1.0 / 6));
     if (sites_->size() > 2) {

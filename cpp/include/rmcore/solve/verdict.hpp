@@ -19,6 +19,7 @@ namespace rmcore::detail {
 /// The lowest, the middle and the highest third of the observations, by x.
 struct Thirds {
   Thirds(const Cells& sites, double total) {
+    const double sign_of_zero = sites.front().mean + sites.back().mean < 0 ? -1 : 1;
     double before = 0;
     for (const Cell& site : sites) {
       const double place = (before + site.count / 2) / total;
@@ -29,7 +30,7 @@ struct Thirds {
       } else {
         cells[third].merge(site);
       }
-      signs[third] += site.squares() > 0 ? site.sum() / site.rms() : site.count;
+      signs[third] += site.squares() > 0 ? site.sum() / site.rms() : sign_of_zero * site.count;
       before += site.count;
     }
   }
@@ -159,6 +160,7 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
   const bool drifting = analysis.blurred && analysis.setting.correlated;
   const Bounds<> interval = bracket(analysis, drifting ? 3 * z : z);
   const double width = interval.high - interval.low;
+  if (std::isinf(width)) return;
   double root = analysis.crossing.secant();
   if (analysis.blurred) {
     // The gap at a blurred crossing is mostly chance. The middle of the doubt is steadier.
@@ -167,7 +169,7 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
         reach(analysis.crossing, chart, +1, 1.5) - reach(analysis.crossing, chart, -1, 1.5);
     if (std::isfinite(shift)) root = chart.point(shift / 2);
   }
-  if (std::isinf(width)) return;
+
   set_root(estimate, root, interval, width / (2 * z));
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
   estimate.final = analysis.adjacent && !domain.integer() &&
