@@ -10,6 +10,9 @@
 
 namespace rmcore::detail::system {
 
+/// A response must stand so many standard errors above noise before a root rests on it.
+inline constexpr double proving_excess = 2.8;
+
 /// Moving along column k of `direction` shifts the whitened observations by `strength[k]` along
 /// column k of `unit`. The best measured comes first.
 struct Basis {

@@ -83,7 +83,8 @@ struct Shortfall {
 
 /// For each unknown, its true error over what the probes' slopes imply. The scouts moved it by a
 /// known amount, which those slopes misjudge by a term that grows with the square of the length.
-[[nodiscard]] inline Vector secant_corrections(const Fit& fit, const Matrix& to_root) {
+[[nodiscard]] inline Vector secant_corrections(const Fit& fit) {
+  const Matrix to_root = fit.frame * fit.newton.undo;
   const std::size_t size = fit.size();
   struct Moments {
     double second = 0;

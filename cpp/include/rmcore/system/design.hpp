@@ -8,20 +8,11 @@
 #include <span>
 
 #include "rmcore/bounds.hpp"
+#include "rmcore/system/atlas.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/stage.hpp"
 
 namespace rmcore::detail::system {
-
-using Box = std::span<const Bounds<>>;
-
-/// Scouts go this many frames out. They only test the linear model, so a few of them suffice.
-inline constexpr double scouting_range = 3;
-
-/// The distance to the nearer bound.
-[[nodiscard]] inline double room(double x, Bounds<> bounds) {
-  return std::min(x - bounds.low, bounds.high - x);
-}
 
 /// A start strictly within its bounds, also for one that is missing or on a bound.
 [[nodiscard]] inline double inside(double start, Bounds<> bounds) {
@@ -33,44 +24,33 @@ inline constexpr double scouting_range = 3;
   return moved != start && std::isfinite(moved) ? moved : std::nextafter(start, other);
 }
 
-/// from + shift, but an unknown that would not end strictly within its bounds stays where it is.
-[[nodiscard]] inline Vector advance(View from, View shift, Box box) {
-  Vector to = combine(1, from, 1, shift);
-  for (std::size_t i = 0; i < to.size(); ++i) {
-    if (!(box[i].low < to[i] && to[i] < box[i].high)) to[i] = from[i];
+/// Adds cells at the offsets +- `half`. If an unknown would come close to a bound, both are shifted
+/// inward: a root beside a bound still needs its slope.
+inline void place_pair(Stage& stage, const Atlas& atlas, Vector half) {
+  constexpr double part = 0.9;
+  double fit = 1;
+  for (std::size_t i = 0; i < half.size(); ++i) {
+    fit = std::min(fit, part * (atlas.reach(i).high - atlas.reach(i).low) / std::abs(2 * half[i]));
   }
-  return to;
-}
-
-/// Adds cells at centre +- reach. If an unknown would go more than `part` of its way to a bound,
-/// both are shifted inward: a root beside a bound still needs its slope.
-inline void place_pair(Stage& stage, View reach, Box box, double part) {
-  Vector shift(reach.size());
+  scale(half, fit);
+  Vector shift(half.size());
   for (std::size_t i = 0; i < shift.size(); ++i) {
-    const double x = stage.centre[i];
-    const double length = std::abs(reach[i]);
-    // A long pair is searching, and what it seeks may lie close to the bound.
-    const double allowed = std::clamp(1 - room(x, box[i]) / (2 * length), part, 0.9);
-    shift[i] = std::max(shift[i], length - allowed * (x - box[i].low));
-    shift[i] = std::min(shift[i], allowed * (box[i].high - x) - length);
+    shift[i] = std::max(shift[i], part * atlas.reach(i).low + std::abs(half[i]));
+    shift[i] = std::min(shift[i], part * atlas.reach(i).high - std::abs(half[i]));
   }
   const Vector zeros(shift.size());
   for (const double side : {1, -1}) {
-    stage.cells.push_back(
-        {advance(stage.centre, combine(side, reach, 1, shift), box), zeros, zeros});
+    stage.cells.push_back({atlas.point(combine(side, half, 1, shift)), zeros, zeros});
   }
 }
 
-/// Scouts stay symmetric if they can, by stopping short of a bound.
-inline void place_scouts(Stage& stage, View direction, Box box) {
-  constexpr double part = 0.9;
-  double range = scouting_range;
+/// Scouts go three frames out, or less where that would multiply an unknown's room severalfold.
+[[nodiscard]] inline double scouting_range(View direction, const Atlas& atlas) {
+  double range = 3;
   for (std::size_t i = 0; i < direction.size(); ++i) {
-    const double fits = part * room(stage.centre[i], box[i]) / std::abs(direction[i]);
-    if (fits > scouting_range / 2) range = std::min(range, fits);
-    range = std::min(range, 0.45 * (box[i].high - box[i].low) / std::abs(direction[i]));
+    if (atlas.curved(i)) range = std::min(range, 1.4 * atlas.room(i) / std::abs(direction[i]));
   }
-  place_pair(stage, scaled(range, direction), box, part);
+  return std::max(range, 1.7);
 }
 
 [[nodiscard]] inline double smallest_stage(std::size_t unknowns) {
@@ -102,8 +82,11 @@ struct Layout {
     layout.stage.cells.push_back({centre, Vector(size)});
     layout.counts.push_back(std::floor((at_centre + before) / batches));
   }
-  for (std::size_t j = 0; j < size; ++j) place_pair(layout.stage, frame[j], box, 0.55);
-  for (std::size_t j = 0; j < size; ++j) place_scouts(layout.stage, frame[j], box);
+  const Atlas atlas(centre, row_extents(frame), box);
+  for (std::size_t j = 0; j < size; ++j) place_pair(layout.stage, atlas, scaled(1, frame[j]));
+  for (std::size_t j = 0; j < size; ++j) {
+    place_pair(layout.stage, atlas, scaled(scouting_range(frame[j], atlas), frame[j]));
+  }
   layout.counts.insert(layout.counts.end(), 2 * size, per_probe);
   layout.counts.insert(layout.counts.end(), 2 * size, per_scout);
   return layout;

@@ -17,9 +17,6 @@
 
 namespace rmcore::detail::system {
 
-/// A response must stand so many standard errors above noise before a root rests on it.
-inline constexpr double proving_excess = 2.8;
-
 /// The error that rounding in the equations leaves in each unknown.
 [[nodiscard]] inline Vector rounding_errors(const Fit& fit) {
   const Matrix to_root = fit.frame * fit.newton.undo;
@@ -50,13 +47,13 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
       fit.scatter([](const Neighbour& near) { return square(near.share) / near.level.count; },
                   [&](const Vector& deviation) { return to_root * deviation; });
   const Matrix single = scatter.covariance();
-  result.root = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
+  const Vector offset = fit.frame * fit.newton.move;
 
   // The Jacobian's error acts over the way from the pooled centres to the root.
-  const Vector way = difference(fit.newton.move, fit.offset);
+  const Vector way = difference(fit.newton.move, fit.level.x);
   Matrix covariance = single;
   scale(covariance.values, 1 / fit.level.count + quadratic(fit.spread, way));
-  const Vector corrections = secant_corrections(fit, to_root);
+  const Vector corrections = secant_corrections(fit);
   for (std::size_t j = 0; j < size; ++j) {
     for (std::size_t i = 0; i < size; ++i) covariance(i, j) *= corrections[i] * corrections[j];
   }
@@ -65,7 +62,7 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   Vector misfit = scaled(2 * model_error, fit.frame * way);
   for (const Neighbour& near : fit.neighbours) {
     Vector gap = to_root * difference(near.level.y, fit.level.y);
-    add(gap, -1, difference(near.level.x, fit.level.x));
+    add(gap, -1, fit.frame * difference(near.offset, fit.level.x));
     for (std::size_t i = 0; i < size; ++i) misfit[i] = std::hypot(misfit[i], near.share * gap[i]);
   }
 
@@ -80,6 +77,7 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
     const double batches = std::max(scatter.dof(i), 1.0);
     const double dof = 1 / (1 / batches + 2 * slope_error);
     result.standard_error[i] = std::sqrt(variance);
+    result.root[i] = fit.atlas.coordinate(i, offset[i]);
     result.low[i] = result.root[i] - student_critical(z, dof) * result.standard_error[i];
     result.high[i] = result.root[i] + (result.root[i] - result.low[i]);
     result.provisional = result.provisional || dof < 15;
@@ -137,12 +135,19 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   return found;
 }
 
-/// Why there is no root, where the search has `settled` or not.
+/// What the course of the search adds to its last fit.
+struct Course {
+  bool settled;    // it has long stopped making progress
+  bool stretched;  // the faintest direction has been lengthened by many decades in vain
+};
+
+/// Why there is no root.
 [[nodiscard]] inline Status failure(const Fit& fit, std::size_t rank, Box box, bool met,
-                                    bool settled) {
+                                    Course course) {
   // Even the largest response that could hide in the noise would be a faint one.
-  const bool surely_free = rank < fit.size() && fit.basis.ratio(fit.size() - 1) < proving_excess &&
-                           fit.basis.strength.back() + 2 * fit.basis.error.back() < 0.12;
+  const bool surely_free =
+      rank < fit.size() &&
+      (course.stretched || fit.basis.strength.back() + 2 * fit.basis.error.back() < 0.12);
   if (rank == 0) return surely_free ? Status::no_dependence : Status::budget_too_small;
   if (met) return surely_free ? Status::unidentified : Status::budget_too_small;
   const Vector goal = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
@@ -151,10 +156,10 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
     if (room(goal[i], box[i]) < -100 * space && space < fit.extents[i] / 100)
       return Status::no_root_in_bounds;
   }
-  return settled ? Status::no_root : Status::budget_too_small;
+  return course.settled ? Status::no_root : Status::budget_too_small;
 }
 
-[[nodiscard]] inline Estimate conclude(const Fit& fit, Box box, bool settled, double confidence) {
+[[nodiscard]] inline Estimate conclude(const Fit& fit, Box box, Course course, double confidence) {
   Estimate result(fit.size());
   result.last = fit.centre;
   if (fit.neighbours.empty()) return result;
@@ -162,14 +167,14 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   result.slope = transpose(fit.jacobian).values;
   const std::size_t rank = fit.basis.rank(proving_excess);
   const bool met = level_is_met(fit);
-  result.status = failure(fit, rank, box, met, settled);
+  result.status = failure(fit, rank, box, met, course);
   if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small)
     result.free = free_directions(fit, rank);
   if (rank < fit.size() || !met) return result;
 
   // A slope that is mostly curvature proves nothing. So it is where an equation only tends to its
   // target, and along a curved valley of equally good points.
-  if (largest(bends(fit, 0)) > (shortfall(fit).value < -1.5 ? 0.6 : 1.1)) return result;
+  if (largest(bends(fit, 0)) > (shortfall(fit).value < -2.5 ? 0.6 : 1.6)) return result;
   Estimate found = result;
   locate_root(fit, confidence, found);
   for (std::size_t i = 0; i < fit.size(); ++i) {

@@ -1,4 +1,4 @@
-// The stages near a centre, measured in the present frame: x = centre + frame * z.
+// The stages near a centre, measured in the present frame, whose columns are offsets from it.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "rmcore/system/atlas.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/stage.hpp"
 
@@ -23,6 +24,7 @@ inline constexpr std::size_t recent_stages = 6;
 
 /// A pair of probes or scouts.
 struct Chord {
+  Vector middle;      // the offset midway between them
   Vector reach;       // half of the way from one to the other
   Vector half = {};   // the same in frames
   Vector rise = {};   // half of the difference between their observations
@@ -30,8 +32,11 @@ struct Chord {
   double length = 0;  // in frames
   std::span<const Cell> ends = {};
 
-  Chord(std::span<const Cell> pair, const Matrix& to_frame)
-      : reach(combine(0.5, pair[0].x, -0.5, pair[1].x)), ends(pair) {
+  Chord(std::span<const Cell> pair, const Atlas& atlas, const Matrix& to_frame)
+      : middle(atlas.offset(pair[0].x)),
+        reach(combine(0.5, middle, -0.5, atlas.offset(pair[1].x))),
+        ends(pair) {
+    add(middle, -1, reach);
     if (!pair[0].usable() || !pair[1].usable()) return;
     half = to_frame * reach;
     rise = combine(0.5, pair[0].y, -0.5, pair[1].y);
@@ -78,20 +83,21 @@ struct Neighbour {
 };
 
 /// The newest comes first. Only recent stages have their scouts.
-[[nodiscard]] inline std::vector<Neighbour> gather(std::span<const Stage> stages, View centre,
-                                                   const Matrix& to_frame) {
+[[nodiscard]] inline std::vector<Neighbour> gather(std::span<const Stage> stages,
+                                                   const Atlas& atlas, const Matrix& to_frame) {
   std::vector<Neighbour> found;
   for (std::size_t age = 0; age < stages.size(); ++age) {
     const Stage& stage = stages[stages.size() - 1 - age];
     Cell level = stage.level();
-    Vector offset = to_frame * difference(level.x, centre);
+    Vector offset = to_frame * atlas.offset(level.x);
     const double distance = norm(offset) / neighbourhood;
     if (!level.usable() || !(distance <= 3)) continue;
     Neighbour near{&stage, age, std::move(level), std::move(offset),
                    1 / (1 + square(square(distance)))};
-    for (std::size_t j = 0; j < centre.size(); ++j) {
-      near.probes.emplace_back(stage.probes().subspan(2 * j, 2), to_frame);
-      if (age < recent_stages) near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), to_frame);
+    for (std::size_t j = 0; j < to_frame.size; ++j) {
+      near.probes.emplace_back(stage.probes().subspan(2 * j, 2), atlas, to_frame);
+      if (age < recent_stages)
+        near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), atlas, to_frame);
     }
     found.push_back(std::move(near));
   }

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "rmcore/system/atlas.hpp"
 #include "rmcore/system/basis.hpp"
 #include "rmcore/system/evidence.hpp"
 #include "rmcore/system/factor.hpp"
@@ -31,12 +32,13 @@ struct Newton {
 class Fit {
  public:
   /// Refers to `stages`. Nothing is fitted if none of those near `at` has a finite level.
-  Fit(std::span<const Stage> stages, const Matrix& basis_frame, Vector at, View target)
+  Fit(std::span<const Stage> stages, const Matrix& basis_frame, Vector at, View target, Box box)
       : centre(std::move(at)),
         frame(basis_frame),
         to_frame(inverse(frame)),
         extents(row_extents(frame)),
-        neighbours(gather(stages, centre, to_frame)) {
+        atlas(centre, extents, box),
+        neighbours(gather(stages, atlas, to_frame)) {
     if (neighbours.empty()) return;
     fit_noise();
     fit_slopes();
@@ -51,6 +53,7 @@ class Fit {
   Matrix frame;
   Matrix to_frame;
   Vector extents;  // how far the frame moves each unknown
+  Atlas atlas;
   std::vector<Neighbour> neighbours;
 
   Matrix noise;  // the long-run covariance of one observation
@@ -66,8 +69,7 @@ class Fit {
   Basis basis;
   std::vector<Sag> sags;
 
-  Cell level;       // the pooled centres; its count is the effective one
-  Vector offset;    // of the pooled centres, in frames
+  Cell level;       // the pooled centres, with x in frames; its count is the effective one
   Vector residual;  // the model's value at the centre
   Newton newton;
 
@@ -205,7 +207,7 @@ class Fit {
     const double tolerated_bias = 0.03;
     double available = 0;
     for (const Neighbour& near : neighbours) available += near.level.count;
-    level = {centre, Vector(size())};
+    level = {Vector(size()), Vector(size())};
     for (Neighbour& near : neighbours) {
       double misfit = 0;
       for (std::size_t k = 0; k < size(); ++k) {
@@ -213,7 +215,7 @@ class Fit {
       }
       const double bias = misfit * near.level.count / std::sqrt(available);
       near.share = near.level.count / (1 + square(bias / tolerated_bias));
-      if (near.share > 0) level.absorb(near.level.x, near.level.y, near.share);
+      if (near.share > 0) level.absorb(near.offset, near.level.y, near.share);
       if (exact()) break;
     }
     double variance = 0;
@@ -222,8 +224,7 @@ class Fit {
       variance += square(near.share) / near.level.count;
     }
     level.count = 1 / variance;
-    offset = to_frame * difference(level.x, centre);
-    residual = difference(level.y, response * offset);
+    residual = difference(level.y, response * level.x);
   }
 };
 

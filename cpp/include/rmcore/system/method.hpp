@@ -86,9 +86,9 @@ class Method {
   }
 
   [[nodiscard]] Estimate estimate(double confidence) const {
-    const Fit fit(stages_, probing_.frame(), stages_.back().centre, target_);
+    const Fit fit(stages_, probing_.frame(), stages_.back().centre, target_, box_);
     const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
-    Estimate result = conclude(fit, box_, settled, confidence);
+    Estimate result = conclude(fit, box_, {settled, probing_.blind_growth() > 1e6}, confidence);
     if (!has_root(result.status) && placed_) result.last = step_.from();
     if (setbacks_ > 0 && fit.neighbours.empty() && (!placed_ || step_.length() == 0)) {
       result.status = Status::non_finite;
@@ -142,10 +142,10 @@ class Method {
 
   /// Steps toward the root of the model at the centre just measured.
   void proceed(const Cell& level) {
-    const Fit fit(stages_, probing_.frame(), level.x, target_);
+    const Fit fit(stages_, probing_.frame(), level.x, target_, box_);
     if (fit.neighbours.empty()) return open(level.x);  // the frame is beyond the range of a double
     const Survey survey(fit);
-    step_ = Step(fit, gamble(fit), survey.bend, box_, radius_);
+    step_ = Step(fit, way_ahead(fit), survey.bend, radius_);
     // Probes that overshoot a steep stretch give a slope that would overshoot it again.
     if (!placed_ || (survey.saturated() && !survey.far && stages_.size() < 10)) step_.shorten(0);
     placed_ = true;
@@ -153,7 +153,7 @@ class Method {
     if (solved_) return;
 
     const Vector next = step_.to(box_);
-    const Vector move = fit.to_frame * difference(next, fit.centre);
+    const Vector move = fit.to_frame * fit.atlas.offset(next);
     double pooled = stage_size_;
     for (const Neighbour& near : fit.neighbours) {
       if (norm(difference(near.offset, move)) > 1.5 * neighbourhood) continue;
@@ -166,9 +166,11 @@ class Method {
     open(next);
   }
 
-  /// When only one direction is faint and the root surely lies along it, a step on slight evidence
-  /// teaches more than further probes would.
-  [[nodiscard]] Newton gamble(const Fit& fit) const {
+  /// How much evidence a direction needs before a step uses it. More if it has been growing
+  /// blindly, as the step would be huge. Less if it is the only faint one and the root surely lies
+  /// along it: a step then teaches more than further probes would.
+  [[nodiscard]] Newton way_ahead(const Fit& fit) const {
+    if (probing_.blind_growth() > 100.0) return fit.solve(proving_excess);
     const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 && !probing_.growing() &&
                             largest(fit.newton.move) < 1 &&
                             norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3.0;

@@ -67,6 +67,8 @@ class Probing {
   [[nodiscard]] double share() const { return share_; }
   /// Whether some direction has been growing without a sign of curvature.
   [[nodiscard]] bool growing() const { return growing_; }
+  /// How many times the faintest direction has grown without showing a response.
+  [[nodiscard]] double blind_growth() const { return blind_growth_; }
   /// Whether the frame is still far from its size.
   [[nodiscard]] bool rescaling() const { return rescaling_; }
   /// The evaluations in a stage that would notice a response of the strength that is aimed at.
@@ -96,23 +98,36 @@ class Probing {
     aimed_ = std::min(safe, std::max(generous * enough, survey.far ? 1.0 : 0.0));
     // The faintest direction decides the error. Unless the root is far along the strong ones, much
     // stronger probes there would only use up its range.
-    const double faintest = fit.basis.strength.back() + fit.basis.error.back();
+    const double faintest = fit.basis.strength.back() + std::sqrt(d / 2) * fit.basis.error.back();
     double useful = std::max(2.0 * faintest, 0.25 * enough + 0.1);
     const Vector residual = fit.whiten * fit.residual;
     for (std::size_t k = 0; k < fit.newton.rank; ++k) {
       if (fit.basis.strength[k] > 2.0 * faintest)
         useful = std::max(useful, 0.5 * std::abs(dot(residual, fit.basis.unit[k])));
     }
-    aimed_ = std::min(aimed_, useful);
+    if (cramped_) aimed_ = std::min(aimed_, useful);
 
     Matrix frame = equalized(fit, aimed_, growing_ ? fastest_growth : 2);
     if (fit.exact() && fit.full_rank()) {
       scale(frame.values, std::clamp(largest(fit.newton.move), fastest_shrinking, 1.0));
     }
-    frame = limited(std::move(frame), limits_at(fit, survey, next, box));
+    // Extents that are a good part of the room follow it, as they would in the logarithm.
+    Vector units(fit.size(), 1);
+    for (std::size_t i = 0; i < fit.size(); ++i) {
+      const double space = fit.atlas.room(i);
+      if (fit.extents[i] < space && fit.extents[i] > 0.05 * space)
+        units[i] = space / room(next[i], box[i]);
+      limits_[i] /= units[i];
+    }
+    frame = in_units(std::move(frame), units);
+    const Vector limits = limits_at(fit, survey, next, box);
+    cramped_ = !std::ranges::equal(row_extents(frame), limits, [](double extent, double limit) {
+      return extent < 0.7 * limit;
+    });
+    frame = limited(std::move(frame), limits);
 
     // What became of each measured direction tells how strong it will be.
-    const Matrix back = inverse(frame) * frame_ * fit.basis.direction;
+    const Matrix back = inverse(frame) * in_units(frame_, units) * fit.basis.direction;
     if (!std::isfinite(norm(back.values))) return;
     double most = 0;
     double least = unbounded;
@@ -127,6 +142,8 @@ class Probing {
       weakest = std::min(weakest, strength);
     }
     rescaling_ = (growing_ && most > 1.9) || least < 1.0 / 3;
+    const bool proven = fit.basis.rank(proving_excess) == fit.size();
+    blind_growth_ = proven ? 1 : std::max(blind_growth_ / norm(back[fit.size() - 1]), 1.0);
     growing_ = most > 1.4 && !alarmed;
     frame_ = std::move(frame);
     // Probes that cannot be strong enough make up for part of it with their number.
@@ -138,9 +155,9 @@ class Probing {
   void record(Tape& tape) {
     tape.matrix(frame_);
     for (Vector* values : {&limits_, &relief_, &reach_}) tape.vector(*values);
-    for (double* value : {&safe_, &aimed_}) tape.number(*value);
+    for (double* value : {&safe_, &aimed_, &blind_growth_}) tape.number(*value);
     tape.bounded(share_, 0, most_share);
-    for (bool* flag : {&growing_, &rescaling_}) tape.index(*flag, 2);
+    for (bool* flag : {&cramped_, &growing_, &rescaling_}) tape.index(*flag, 2);
   }
 
  private:
@@ -152,7 +169,7 @@ class Probing {
     // Pairs cancel the bend, and leave about its square in the slope. While a response is faint or
     // the root is far, noise does more harm than that.
     const double signal = std::max(fit.basis.ratio(fit.size() - 1), 3.0);
-    const double allowed = std::max({0.3, 1.5 / signal, survey.far ? 0.5 : 0});
+    const double allowed = std::max({0.45, 2.0 / signal, survey.far ? 0.5 : 0});
     const double first_relief = 1.17;
     bool alarmed = false;
     for (std::size_t i = 0; i < fit.size(); ++i) {
@@ -161,6 +178,9 @@ class Probing {
         if (chord.infinite() && std::abs(chord.reach[i]) > fit.extents[i] / 2)
           part = std::min(part, 0.4);
       }
+      // Probes that outreach their room were a bet that the bound is no singularity.
+      if (!fit.atlas.curved(i) && survey.bend[i] > 0.25)
+        part = std::min(part, std::max(0.8 * fit.atlas.room(i) / fit.extents[i], 0.25));
       alarmed = alarmed || part < 1;
       relief_[i] = std::clamp(part < 1 ? 1 : std::pow(relief_[i], 1.5), first_relief, 16.0);
       limits_[i] = std::min(limits_[i] * relief_[i], part * fit.extents[i]);
@@ -205,7 +225,7 @@ class Probing {
       const double weakest = 0.15 * std::sqrt(variance) * fit.extents[i];
       limits[i] =
           std::min(limits[i],
-                   std::max((fit.basis.ratio(fit.size() - 1) < 6.0 ? 0.55 : 0.4) * space, weakest));
+                   std::max((fit.basis.ratio(fit.size() - 1) < 6.0 ? 0.7 : 0.5) * space, weakest));
     }
     return limits;
   }
@@ -217,6 +237,8 @@ class Probing {
   double safe_ = unproven_strength;
   double aimed_ = 1;  // the strength that the frame was made for
   double share_ = most_share;
+  double blind_growth_ = 1;
+  bool cramped_ = false;  // some unknown is near its limit
   bool growing_ = false;
   bool rescaling_ = false;
 };

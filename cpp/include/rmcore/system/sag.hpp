@@ -30,8 +30,7 @@ struct Sag {
     Vector squares(size);
     for (const Chord& chord : near.probes) {
       if (chord.relevance() == 0) continue;
-      const Vector skew =
-          to_frame * difference(difference(chord.ends[0].x, chord.reach), near.level.x);
+      const Vector skew = difference(to_frame * chord.middle, near.offset);
       Vector sag = difference(difference(chord.ends[0].y, chord.rise), near.level.y);
       add(sag, -1, response * skew);
       const double count = 1 / (1 / chord.count + quadratic(spread, skew));

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <cstddef>
 #include <utility>
+#include <vector>
 
-#include "rmcore/system/design.hpp"
+#include "rmcore/bounds.hpp"
+#include "rmcore/system/atlas.hpp"
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -16,10 +18,9 @@
 
 namespace rmcore::detail::system {
 
-/// The nearest move to `move`, in frames, that takes no unknown more than most of its way to a
-/// bound. It slides along a bound, where shortening the whole move would jam against it.
-[[nodiscard]] inline Vector within_bounds(Vector move, const Matrix& frame, View from, Box box) {
-  const double part = 0.6;
+/// The offset within `box` that is nearest, in frames, to `move`. It slides along a side, where
+/// shortening the whole move would jam against it.
+[[nodiscard]] inline Vector within_bounds(Vector move, const Matrix& frame, Box box) {
   const Matrix rows = transpose(frame);
   Vector pushes(move.size());  // Dykstra's alternating projections
   for (int sweep = 0; sweep < 200; ++sweep) {
@@ -27,9 +28,7 @@ namespace rmcore::detail::system {
     for (std::size_t i = 0; i < move.size(); ++i) {
       const double length = norm(rows[i]);
       const double free = dot(rows[i], move) / length - pushes[i];
-      const double push = std::clamp(free, part * (box[i].low - from[i]) / length,
-                                     part * (box[i].high - from[i]) / length) -
-                          free;
+      const double push = std::clamp(free, box[i].low / length, box[i].high / length) - free;
       add(move, (push - pushes[i]) / length, rows[i]);
       change = std::max(change, std::abs(push - pushes[i]));
       pushes[i] = push;
@@ -38,7 +37,7 @@ namespace rmcore::detail::system {
   }
   Vector shift = frame * move;
   for (std::size_t i = 0; i < move.size(); ++i) {
-    shift[i] = std::clamp(shift[i], part * (box[i].low - from[i]), part * (box[i].high - from[i]));
+    shift[i] = std::clamp(shift[i], box[i].low, box[i].high);
   }
   return shift;
 }
@@ -80,20 +79,26 @@ class Step {
  public:
   Step() = default;
 
-  Step(const Fit& fit, const Newton& newton, View bends, Box box, double radius)
+  Step(const Fit& fit, const Newton& newton, View bends, double radius)
       : from_(fit.centre), residual_(fit.residual), harmless_(fit.size()), count_(fit.level.count) {
     const Vector responses = row_extents(fit.response);
     Vector floor(fit.size());
     Vector strides(fit.size());
+    std::vector<Bounds<>> box;
     for (std::size_t i = 0; i < fit.size(); ++i) {
       // Each equation counts by its relative progress, so one that is far off cannot rule the rest.
       floor[i] = std::hypot(fit.floor[i], 0.15 * responses[i], 1.0 * residual_[i]);
+      const Bounds<> reach = fit.atlas.reach(i);
+      const double part = 0.6;
+      const double longest = 0.9 * fit.atlas.room(i);  // in the logarithm
+      box.push_back(fit.atlas.curved(i) ? Bounds<>{-longest, longest}
+                                        : Bounds<>{part * reach.low, part * reach.high});
       harmless_[i] = 0.5 * fit.sd(i);
       strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
     }
     weights_ = whitener(fit.noise, fit.noise_dof, floor);
-    shift_ =
-        within_bounds(damped_move(fit, newton, weights_, radius, strides), fit.frame, from_, box);
+    shift_ = within_bounds(damped_move(fit, newton, weights_, radius, strides), fit.frame, box);
+    extents_ = fit.extents;
     const Vector move = fit.to_frame * shift_;
     change_ = fit.response * move;
     length_ = largest(move);
@@ -103,7 +108,7 @@ class Step {
   }
 
   [[nodiscard]] const Vector& from() const { return from_; }
-  [[nodiscard]] Vector to(Box box) const { return advance(from_, shift_, box); }
+  [[nodiscard]] Vector to(Box box) const { return Atlas(from_, extents_, box).point(shift_); }
   /// In frames.
   [[nodiscard]] double length() const { return length_; }
 
@@ -140,13 +145,15 @@ class Step {
   }
 
   void record(Tape& tape) {
-    for (Vector* part : {&from_, &shift_, &residual_, &change_, &harmless_}) tape.vector(*part);
+    for (Vector* part : {&from_, &extents_, &shift_, &residual_, &change_, &harmless_})
+      tape.vector(*part);
     for (Matrix* part : {&weights_, &undo_}) tape.matrix(*part);
     for (double* part : {&length_, &weighted_blur_, &undone_blur_, &count_}) tape.number(*part);
   }
 
  private:
   Vector from_;
+  Vector extents_;  // of the frame, which decide the coordinates of `shift_`
   Vector shift_;
   Vector residual_;  // at `from_`
   Vector change_;    // of the residual, as foreseen
