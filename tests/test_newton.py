@@ -144,6 +144,13 @@ HOPELESS = {
         None,
         Status.UNDERFLOW,
     ),
+    "tail that flickers": (
+        lambda x: x * np.sin(1 / x) - 1,
+        lambda x: np.sin(1 / x) - np.cos(1 / x) / x,
+        1.0,
+        (0.5, None),
+        Status.UNDERFLOW,
+    ),
     "outside the bounds": (lambda x: x + 7, lambda x: 1, 5.0, (2, 9), Status.NO_ROOT_IN_BOUNDS),
     "pole": (lambda x: 1 / (x - 1), lambda x: -1 / (x - 1) ** 2, 2.0, (0, 3), Status.POLE),
     "pole with the derivative negated": (

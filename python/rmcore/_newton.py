@@ -99,9 +99,11 @@ def newton(
     Raises:
         ConvergenceError: No root was found, or only a pole, a jump or underflow.
     """
-    # Checking a default would take as long as a step.
-    start = _arguments.finite_values(x0, "x0")
+    start: Any = _arguments.finite_values(x0, "x0")
+    low: Any
+    high: Any
     low, high = _arguments.parse_bounds(bounds)
+    # Defaults go unchecked: a check takes as long as a step.
     if type(args) is not tuple or type(params) is not tuple:
         args, params = _arguments.extra_args(args), _arguments.extra_args(params, "params")
     if type(atol) is not float or atol != 0:

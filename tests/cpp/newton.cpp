@@ -107,7 +107,7 @@ void* operator new(std::size_t size) {
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   const int before = allocations;
   finds_roots<double>();
   finds_roots<float>();

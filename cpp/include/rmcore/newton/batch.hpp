@@ -26,7 +26,7 @@ void newton_batch(
     const Target& target, const NewtonBatch& batch, const NewtonOptions<>& options = {},
     const Execution& execution = {},
     decltype(&newton_steps::solve_range<Target>) kernel = newton_steps::solve_range<Target>) {
-  constexpr std::size_t task_size = 4096;
+  constexpr std::size_t task_size = 1024;
   constexpr double nanoseconds_each = 6;
   const NewtonBatch bounded = batch.with_default(options.bounds);
   const auto solve_task = [&](std::size_t task) {

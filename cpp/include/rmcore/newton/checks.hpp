@@ -44,8 +44,11 @@ class ZeroCheck {
       if (!known_.exists() && !std::exchange(turned_, true)) return pass_side(scope, true);
     }
     const T farthest = std::max({std::abs(x_), scope.scale(), T(1)}) / keeping_digits<T, 3>;
+    signs_in_a_row_ = point.has_sign() ? signs_in_a_row_ + 1 : 0;
     if (point.x == scope.bound(side_) || reach_ > farthest) {
-      return point.has_sign() ? pass_side(scope) : leave_side(near, scope);
+      // f may leave zero without growing, if it stays away: the rounding of a tail comes and goes.
+      const bool has_left = signs_in_a_row_ >= (reach_ > farthest ? 4 : 1);
+      return has_left ? pass_side(scope) : leave_side(near, scope);
     }
     reach_ *= 32;
     return probe(scope);
@@ -67,6 +70,7 @@ class ZeroCheck {
   [[nodiscard]] Move<T> turn(const Scope<T>& scope) {
     side_ = !side_;
     first_ = {};
+    signs_in_a_row_ = 0;
     reach_ = first_reach();
     return begin(scope);
   }
@@ -81,7 +85,7 @@ class ZeroCheck {
 
   /// This side is zeros as far as it can be seen.
   [[nodiscard]] Move<T> leave_side(bool near, const Scope<T>& scope) {
-    if (!near || at_edge_) return conclude(near && scope.low == scope.high);
+    if (!near || at_edge_) return conclude(near);
     at_edge_ = true;
     return turn(scope);
   }
@@ -91,6 +95,7 @@ class ZeroCheck {
   T reach_;
   Point<T> known_;  // on the other side
   Point<T> first_;  // the first with a sign on this side
+  int signs_in_a_row_ = 0;
   bool side_ = true;
   bool at_edge_ = false;
   bool tentative_ = false;

@@ -20,7 +20,8 @@ inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
 /// The relative size of a change that leaves this many eighths of T's digits alone.
 template <class T, int Eighths>
 inline constexpr T keeping_digits =
-    T(1) / static_cast<T>(std::uint64_t{1} << (std::numeric_limits<T>::digits * Eighths / 8));
+    T(1) /
+    static_cast<T>(std::uint64_t{1} << unsigned{std::numeric_limits<T>::digits * Eighths / 8});
 
 /// One evaluation. A default point stands for none.
 template <class T>
@@ -97,10 +98,14 @@ struct Scope {
   [[nodiscard]] T scale_at(T x) const { return std::max(std::abs(x), std::min(T(1), scale())); }
 };
 
+[[nodiscard]] constexpr int two_to_the(int power) {
+  return static_cast<int>(1U << static_cast<unsigned>(power));
+}
+
 /// 1/2, 1/2, 1/4, 1/16, 1/256, ...: crosses the whole range of exponents in a dozen steps.
 template <class T>
 [[nodiscard]] T galloping_fraction(int step) {
-  return std::ldexp(T(1), -(1 << std::clamp(step - 1, 0, 12)));
+  return std::ldexp(T(1), -two_to_the(std::clamp(step - 1, 0, 12)));
 }
 
 /// Bisection that turns from halving lengths to halving exponents when the ends differ greatly in

@@ -81,7 +81,7 @@ class Survey {
 
   /// 0, 1, 2, ..., `even`, and from there in strides that double.
   [[nodiscard]] static int exponent(int step, int even) {
-    return step <= even ? step : even + (2 << (step - even)) - 2;
+    return step <= even ? step : even + two_to_the(step - even + 1) - 2;
   }
 
   [[nodiscard]] T ladder(bool side, int step, const Scope<T>& scope) const {
