@@ -123,6 +123,17 @@ void never_takes_a_coin_for_a_pole(Noise& noise) {
   for (int run = 0; run < 500; ++run) CHECK(solve(coin, 20.0, options).evaluations == 60);
 }
 
+void never_takes_two_lucky_draws_for_a_step(Noise& noise) {
+  int calls = 0;
+  const auto coin = [&](double x) {
+    ++calls;
+    if (calls == 3 || calls == 6) return true;  // both draws of the first stage at 1.25
+    return calls > 120 && noise.uniform() < x / 10;
+  };
+  const auto result = solve(coin, 1.0, {.target = 0.5, .bounds = {0, inf}});
+  CHECK(!result.noiseless && near_the_limit(result, 5, 5));
+}
+
 void stops_on_its_tolerance(Noise& noise) {
   const auto line = [&](double x) { return x - 3 + noise.normal(); };
   const auto met = solve(line, 1.0, {.rtol = 0.01});
@@ -158,5 +169,6 @@ int main() {
   says_why_there_is_no_root(noise);
   stops_on_its_tolerance(noise);
   never_takes_a_coin_for_a_pole(noise);
+  never_takes_two_lucky_draws_for_a_step(noise);
   has_the_tabulated_critical_values();
 }

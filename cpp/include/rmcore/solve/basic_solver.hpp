@@ -131,7 +131,7 @@ class BasicSolver {
 
   /// What is known now. Until `done()` the status is `running`, with a root if there is one.
   [[nodiscard]] SolveReport report() const {
-    SolveReport report{ready() ? method_.estimate(goal_.confidence) : Estimate(dimension())};
+    SolveReport report{ready() ? estimate() : Estimate(dimension())};
     report.evaluations = evaluations_;
     report.stages = stages_;
     if (!ready()) report.status = Status::invalid_argument;
@@ -226,7 +226,17 @@ class BasicSolver {
     if (finished_ && told_ > 0) review();
   }
 
-  void review() { finished_ = ends_run(method_.estimate(goal_.confidence)); }
+  // A tolerance favours the moments at which the interval is narrow by chance. A method may make
+  // up for that by allowing itself only a share of the misses.
+  [[nodiscard]] Estimate estimate() const {
+    if constexpr (requires { Method::stopping_share; }) {
+      const double misses = Method::stopping_share * (1 - goal_.confidence);
+      if (goal_.has_tolerance() && 1 - misses < 1) return method_.estimate(1 - misses);
+    }
+    return method_.estimate(goal_.confidence);
+  }
+
+  void review() { finished_ = ends_run(estimate()); }
 
   void next_stage() {
     const bool open_ended = method_.next_stage();
@@ -236,19 +246,19 @@ class BasicSolver {
     finished_ = false;
     if (open_ended && !tracing_ && !goal_.has_tolerance()) return;
 
-    const Estimate estimate = method_.estimate(goal_.confidence);
-    finished_ = ends_run(estimate);
+    const Estimate now = estimate();
+    finished_ = ends_run(now);
     // Near the tolerance a whole stage would overshoot it. Eighths keep a design's balance.
-    const double needed = evaluations_needed(estimate);
+    const double needed = evaluations_needed(now);
     if (needed > 0 && needed < static_cast<double>(stage_size_)) {
       const auto size = std::max(static_cast<std::uint64_t>(needed), stage_size_ / 2);
       stage_size_ = std::min(stage_size_, (size / 8 + 1) * 8);
     }
     if (tracing_) {
       trace_.stage_evaluations.push_back(static_cast<double>(evaluations_));
-      append(trace_.stage_last, estimate.last);
-      append(trace_.stage_low, estimate.low);
-      append(trace_.stage_high, estimate.high);
+      append(trace_.stage_last, now.last);
+      append(trace_.stage_low, now.low);
+      append(trace_.stage_high, now.high);
     }
   }
 

@@ -116,10 +116,13 @@ class Regression {
     const double skewness = (1 - 2 * share) / std::sqrt(share * (1 - share));
     const double charted = curve_.chart.bend() * curve_.radius;
     const double expected = std::clamp(0.8 * skewness * rise, -largest_bend, largest_bend);
-    const double doubt = (6 + skewness * skewness / 2) * rise * rise + charted * charted;
+    // Its tails are heavy: the more the last estimate surprised it, the less it holds.
+    const double surprise = curve_.bend - expected;
+    const double doubt =
+        (6 + skewness * skewness / 2) * rise * rise + charted * charted + surprise * surprise;
     ridge_ = std::min(1 / (rise * rise * std::min(doubt, 4.0)), 1e9 * curve_.count);
     normal.rows[2][2] += ridge_;
-    right[2] += ridge_ * line * (expected - curve_.bend);
+    right[2] -= ridge_ * line * surprise;
 
     inverse_ = normal.inverse();
     curve_.coefficients = inverse_ * right;

@@ -29,6 +29,7 @@ struct ResponseCurve {
 class ScalarMethod {
  public:
   static constexpr std::size_t unknowns = 1;
+  static constexpr double stopping_share = 0.8;
 
   ScalarMethod() = default;
   explicit ScalarMethod(const SolveProblem& problem)
@@ -234,6 +235,11 @@ class ScalarMethod {
       round_ = search.explore(crossing.count(+1) > 0 ? hints_.direction : -hints_.direction);
       // A plateau may hide a rare outcome, so each rung gets more draws.
       return stage_ >= 3 && calm_ == 0 && !analysis.exact ? 8 : 0;
+    }
+    // An apparent step may rest on two lucky draws.
+    if (analysis.steady && analysis.adjacent) {
+      round_ = {crossing.site(-1).x, crossing.site(-1).x, crossing.site(+1).x, 0};
+      return 16;
     }
     if (!analysis.blurred) {
       round_ = detail::subdivide(crossing, domain_);

@@ -172,7 +172,7 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
 
   set_root(estimate, root, interval, width / (2 * z));
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
-  estimate.final = analysis.adjacent && !domain.integer() &&
+  estimate.final = analysis.varied && analysis.adjacent && !domain.integer() &&
                    width <= std::max(1e-13 * std::abs(root), 1e-28 * domain.first_step());
   estimate.provisional = analysis.blurred || analysis.setting.total < 32;
   estimate.caution = caution(analysis.setting.total);
@@ -213,10 +213,11 @@ inline void conclude_by_curve(const Analysis& analysis, const LocalCurve& curve,
   estimate.last[0] = analysis.curve ? analysis.curve->root() : crossing.secant();
 
   // A step between two values looks like a binary target until both have been repeated often.
-  const double repeats = domain.integer()
-                             ? std::min(crossing.site(-1).count, crossing.site(+1).count)
-                             : analysis.setting.total;
-  estimate.noiseless = analysis.exact || (analysis.steady && analysis.adjacent && repeats >= 100);
+  // Neighbouring integers may differ by any amount, so they take more repeats to be sure of.
+  const double repeats = std::min(crossing.site(-1).count, crossing.site(+1).count);
+  const bool step =
+      analysis.steady && analysis.adjacent && repeats >= (domain.integer() ? 100 : 24);
+  estimate.noiseless = analysis.exact || step;
   const double z = normal_critical(confidence);
   if (analysis.adjacent && !analysis.curve && is_pole(analysis)) {
     estimate.status = Status::pole;
