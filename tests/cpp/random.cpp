@@ -34,11 +34,11 @@ double exact_normal(std::uint64_t bits, bool second) {
   const double angle = (static_cast<double>(bits & 0xFFFFF) + 0.5) * 0x1p-20 * std::numbers::pi / 2;
   const double size =
       std::sqrt(2 * exact_exponential(bits)) * (second ? std::sin(angle) : std::cos(angle));
-  return (bits >> (second ? 21 : 20) & 1) != 0 ? -size : size;
+  return (bits >> (second ? 21U : 20U) & 1) != 0 ? -size : size;
 }
 
 void the_logarithm_holds_to_both_ends() {
-  for (int shift = 0; shift < 64; ++shift) {
+  for (unsigned shift = 0; shift < 64; ++shift) {
     for (const std::uint64_t bits : {~std::uint64_t{0} >> shift, ~std::uint64_t{0} << shift}) {
       CHECK_NEAR(rmcore::random::exponential<double>(bits) / exact_exponential(bits), 1, 1e-11);
     }

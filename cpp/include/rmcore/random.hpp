@@ -84,7 +84,7 @@ class Normals {
 
   Normals(std::uint64_t seed, std::uint64_t first_run, std::size_t runs, std::uint64_t first_step)
       : seed_(seed), stride_(std::bit_ceil(runs)), blocks_(max_runs / stride_) {
-    const int shift = std::countr_zero(stride_);
+    const auto shift = static_cast<unsigned>(std::countr_zero(stride_));
     std::uint64_t block[max_runs];
     std::uint64_t run[max_runs];
     for (std::size_t i = 0; i < max_runs; ++i) {
