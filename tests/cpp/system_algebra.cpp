@@ -42,7 +42,7 @@ void inverse_ignores_the_order_and_units_of_rows() {
 void factors_rebuild_the_matrix() {
   const Matrix m = second_differences();
   CHECK(distance(gram(transpose(cholesky(m))), m) < 1e-14);
-  const Eigen axes = eigen(m);
+  const Spectrum axes = eigen(m);
   CHECK(distance(gram(axes.vectors), Matrix(size, 1)) < 1e-14);
   for (std::size_t k = 0; k < size; ++k) {
     const double angle = std::numbers::pi * static_cast<double>(k + 1) / (size + 1);

@@ -23,8 +23,9 @@ namespace rmcore::detail::system {
   const Matrix to_move = in_units(fit.frame * fit.newton.undo, fit.extents);
   Vector doubt(size);  // the variance of each unknown's move, for unit noise
   for (std::size_t k = 0; k < rank; ++k) {
-    for (std::size_t i = 0; i < size; ++i)
+    for (std::size_t i = 0; i < size; ++i) {
       doubt[i] += square(directions(i, k) / fit.basis.strength[k]);
+    }
   }
   const double margin = caution * std::sqrt(2 * std::log(static_cast<double>(size) + 1));
 
@@ -100,8 +101,9 @@ struct Shortfall {
   for (const Neighbour& near : fit.neighbours) {
     for (const Chord& probe : near.probes) {
       const double weight = near.closeness * probe.relevance() * probe.count;
-      for (std::size_t i = 0; i < size && weight > 0; ++i)
+      for (std::size_t i = 0; i < size && weight > 0; ++i) {
         probed[i].take(weight, probe.reach[i] / fit.extents[i]);
+      }
     }
     for (const Chord& scout : near.scouts) {
       if (!scout.scouting()) continue;

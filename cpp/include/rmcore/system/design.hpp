@@ -66,7 +66,7 @@ struct Layout {
 /// multiple of 8, which suits a pool of workers.
 [[nodiscard]] inline Layout lay_out(const Vector& centre, const Matrix& frame, Box box,
                                     double evaluations, double share) {
-  const double scouting_share = 0.125;
+  constexpr double scouting_share = 0.125;
   const std::size_t size = centre.size();
   const auto cells = static_cast<double>(2 * size);
   const double per_cell = share * evaluations / cells;

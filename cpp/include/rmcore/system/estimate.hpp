@@ -1,4 +1,4 @@
-// The root that a fit points to, its covariance, and whether the evidence supports it.
+// The root that a fit points to, with its covariance and intervals.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,7 @@
 
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/solve/quantiles.hpp"
-#include "rmcore/status.hpp"
 #include "rmcore/system/curvature.hpp"
-#include "rmcore/system/design.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/noise.hpp"
@@ -22,21 +20,11 @@ namespace rmcore::detail::system {
   const Matrix to_root = fit.frame * fit.newton.undo;
   Vector errors(fit.size());
   for (std::size_t e = 0; e < fit.size(); ++e) {
-    for (std::size_t i = 0; i < fit.size(); ++i)
+    for (std::size_t i = 0; i < fit.size(); ++i) {
       errors[i] += std::abs(to_root(i, e)) * fit.rounding[e];
+    }
   }
   return errors;
-}
-
-/// Whether equations without noise are met to the last digits that a step could gain.
-[[nodiscard]] inline bool is_solved(const Fit& fit) {
-  if (!fit.exact() || fit.basis.rank(proving_excess) < fit.size()) return false;
-  const Vector shift = fit.frame * fit.newton.move;
-  const Vector rounding = rounding_errors(fit);
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    if (!(std::abs(shift[i]) <= 4 * rounding[i] + 1e-9 * fit.extents[i])) return false;
-  }
-  return true;
 }
 
 /// Fills in the root with its covariance and intervals, whatever the bounds. Needs full rank.
@@ -83,113 +71,6 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
     result.provisional = result.provisional || dof < 15;
   }
   result.covariance = std::move(covariance.values);
-}
-
-/// Whether the equations were seen to be met: the pooled level is within its noise of zero, or of
-/// what a negligible move would make zero. A root is never a mere extrapolation.
-[[nodiscard]] inline bool level_is_met(const Fit& fit) {
-  Vector level = fit.whiten * fit.level.y;
-  for (std::size_t k = 0; k < fit.newton.rank; ++k) {
-    const double negligible = model_error * fit.basis.strength[k];
-    add(level, -std::clamp(dot(level, fit.basis.unit[k]), -negligible, negligible),
-        fit.basis.unit[k]);
-  }
-  return norm(level) * std::sqrt(fit.level.count) <=
-         2 * std::sqrt(static_cast<double>(fit.size())) + 4;
-}
-
-/// The directions beyond the first `rank`, one after another, each with a largest entry of 1.
-/// An entry that is within its error of zero is zero.
-[[nodiscard]] inline Vector free_directions(const Fit& fit, std::size_t rank) {
-  const std::size_t size = fit.size();
-  Matrix directions = in_units(fit.frame * fit.basis.direction, fit.extents);
-  Vector doubt(size);
-  for (std::size_t k = 0; k < rank; ++k) {
-    const double error =
-        std::ranges::max(View(fit.basis.error).subspan(rank)) / fit.basis.strength[k];
-    for (std::size_t i = 0; i < size; ++i)
-      doubt[i] = std::hypot(doubt[i], error * directions(i, k));
-  }
-  // Any mixture of free directions is free. Elimination finds ones that move few unknowns.
-  for (std::size_t k = rank; k < size; ++k) {
-    const auto column = directions[k];
-    const auto pivot =
-        static_cast<std::size_t>(std::ranges::max_element(column, {}, square) - column.begin());
-    for (std::size_t j = rank; j < size; ++j) {
-      if (j != k) add(directions[j], -directions(pivot, j) / column[pivot], column);
-    }
-  }
-  Vector found;
-  for (std::size_t k = rank; k < size; ++k) {
-    const double top = largest(directions[k]);
-    Vector direction(size);
-    for (std::size_t i = 0; i < size; ++i) {
-      const double entry = directions(i, k);
-      if (std::abs(entry) >= std::clamp(4 * doubt[i], 1e-6 * top, top))
-        direction[i] = entry * fit.extents[i];
-    }
-    const double unit =
-        std::ranges::max(direction, {}, [](double entry) { return std::abs(entry); });
-    for (const double entry : direction) found.push_back(entry == 0 ? 0 : entry / unit);
-  }
-  return found;
-}
-
-/// What the course of the search adds to its last fit.
-struct Course {
-  bool settled;    // it has long stopped making progress
-  bool stretched;  // the faintest direction has been lengthened by many decades in vain
-};
-
-/// Why there is no root.
-[[nodiscard]] inline Status failure(const Fit& fit, std::size_t rank, Box box, bool met,
-                                    Course course) {
-  // Even the largest response that could hide in the noise would be a faint one.
-  const bool surely_free =
-      rank < fit.size() &&
-      (course.stretched || fit.basis.strength.back() + 2 * fit.basis.error.back() < 0.12);
-  if (rank == 0) return surely_free ? Status::no_dependence : Status::budget_too_small;
-  if (met) return surely_free ? Status::unidentified : Status::budget_too_small;
-  const Vector goal = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    const double space = room(fit.centre[i], box[i]);
-    if (room(goal[i], box[i]) < -100 * space && space < fit.extents[i] / 100)
-      return Status::no_root_in_bounds;
-  }
-  return course.settled ? Status::no_root : Status::budget_too_small;
-}
-
-[[nodiscard]] inline Estimate conclude(const Fit& fit, Box box, Course course, double confidence) {
-  Estimate result(fit.size());
-  result.last = fit.centre;
-  if (fit.neighbours.empty()) return result;
-  result.noiseless = fit.exact() && fit.noise_dof > 0;
-  result.slope = transpose(fit.jacobian).values;
-  const std::size_t rank = fit.basis.rank(proving_excess);
-  const bool met = level_is_met(fit);
-  result.status = failure(fit, rank, box, met, course);
-  if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small)
-    result.free = free_directions(fit, rank);
-  if (rank < fit.size() || !met) return result;
-
-  // A slope that is mostly curvature proves nothing. So it is where an equation only tends to its
-  // target, and along a curved valley of equally good points.
-  if (largest(bends(fit, 0)) > (shortfall(fit).value < -2.5 ? 0.6 : 1.6)) return result;
-  Estimate found = result;
-  locate_root(fit, confidence, found);
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    if (!std::isfinite(found.high[i] - found.low[i])) return result;
-    if (found.high[i] < box[i].low || found.low[i] > box[i].high) {
-      result.status = Status::no_root_in_bounds;
-      return result;
-    }
-    for (Vector* values : {&found.root, &found.low, &found.high}) {
-      (*values)[i] = std::clamp((*values)[i], box[i].low, box[i].high);
-    }
-  }
-  found.status = Status::converged;
-  found.last = found.root;
-  return found;
 }
 
 }  // namespace rmcore::detail::system

@@ -63,8 +63,9 @@ struct Chord {
     double loudness = by_chance;
     for (std::size_t i = 0; i < variances.size(); ++i) {
       const double variance = (ends[0].scatter[i] + ends[1].scatter[i]) / dof;
-      if (variance > loudness * variances[i] && variances[i] > 0)
+      if (variance > loudness * variances[i] && variances[i] > 0) {
         loudness = variance / variances[i];
+      }
     }
     count *= by_chance / loudness;
   }
@@ -96,8 +97,9 @@ struct Neighbour {
                    1 / (1 + square(square(distance)))};
     for (std::size_t j = 0; j < to_frame.size; ++j) {
       near.probes.emplace_back(stage.probes().subspan(2 * j, 2), atlas, to_frame);
-      if (age < recent_stages)
+      if (age < recent_stages) {
         near.scouts.emplace_back(stage.scouts().subspan(2 * j, 2), atlas, to_frame);
+      }
     }
     found.push_back(std::move(near));
   }

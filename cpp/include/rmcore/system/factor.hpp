@@ -47,13 +47,13 @@ namespace rmcore::detail::system {
   return lower;
 }
 
-struct Eigen {
+struct Spectrum {
   Vector values;  // from the largest down
   Matrix vectors;
 };
 
 /// Jacobi rotations on a symmetric matrix. They keep small values accurate beside large ones.
-[[nodiscard]] inline Eigen eigen(Matrix m) {
+[[nodiscard]] inline Spectrum eigen(Matrix m) {
   const std::size_t size = m.size;
   Matrix vectors(size, 1);
   bool rotated = true;
@@ -90,7 +90,7 @@ struct Eigen {
       }
     }
   }
-  Eigen result{Vector(size), std::move(vectors)};
+  Spectrum result{Vector(size), std::move(vectors)};
   for (std::size_t k = 0; k < size; ++k) result.values[k] = m(k, k);
   for (std::size_t k = 0; k < size; ++k) {
     const auto rest = std::span(result.values).subspan(k);

@@ -137,8 +137,9 @@ class Fit {
     for (std::size_t i = 0; i < size(); ++i) {
       if (noise(i, i) == 0 && dof > 0) noise(i, i) = squares[i] / dof;
       for (const Chord& chord : neighbours.front().probes) {
-        if (chord.count > 0)
+        if (chord.count > 0) {
           variances[i] = std::max(variances[i], square(model_error * chord.rise[i]));
+        }
       }
       variances[i] += noise(i, i);
     }
@@ -204,7 +205,7 @@ class Fit {
   /// could bias the pool by a part of its standard error.
   void fit_level() {
     constexpr double likely_bend = 0.25;
-    const double tolerated_bias = 0.03;
+    constexpr double tolerated_bias = 0.03;
     double available = 0;
     for (const Neighbour& near : neighbours) available += near.level.count;
     level = {Vector(size()), Vector(size())};

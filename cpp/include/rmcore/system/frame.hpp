@@ -25,8 +25,7 @@ inline constexpr double fastest_shrinking = 1.0 / 16;
   Matrix frame(start.size());
   for (std::size_t i = 0; i < start.size(); ++i) {
     const double range = box[i].high - box[i].low;
-    const double fallback = std::isfinite(range) ? range : 1;
-    const double guess = start[i] != 0 ? std::abs(start[i]) : fallback;
+    const double guess = start[i] != 0 ? std::abs(start[i]) : std::min(range, 1.0);
     const double space = room(start[i], box[i]);
     frame(i, i) = std::isfinite(space) ? std::min(guess / 5, space / 3) : guess / 10;
     frame(i, i) = std::clamp(frame(i, i), 1 / largest_value, largest_value);
@@ -38,7 +37,7 @@ inline constexpr double fastest_shrinking = 1.0 / 16;
 /// `factor(index, strength, direction)`. The strongest has index 0.
 template <class Factor>
 [[nodiscard]] Matrix stretch(const Matrix& response, Factor factor) {
-  const Eigen axes = eigen(gram(response));
+  const Spectrum axes = eigen(gram(response));
   Matrix result(response.size, 1);
   for (std::size_t k = 0; k < response.size; ++k) {
     const double change = factor(k, std::sqrt(std::max(axes.values[k], 0.0)), axes.vectors[k]) - 1;
@@ -68,11 +67,11 @@ template <class Factor>
   const Matrix growth = stretch(whiten * fit.felt, [&](std::size_t k, double seen, View along) {
     if (k >= rank) {
       const double hidden = std::max(noise * fit.basis.error[rank], seen / 2);
-      return std::min(std::max(1.0 * strength / hidden, 1.5), blind_growth);
+      return std::min(std::max(strength / hidden, 1.5), blind_growth);
     }
     const double error = noise * std::sqrt(quadratic(fit.spread, along));
     return std::clamp(strength / (seen + scatter * error), 1.0,
-                      seen < 6.0 * error ? 2 : fastest_growth);
+                      seen < 6 * error ? 2 : fastest_growth);
   });
 
   // A combination of equations with little noise, or none, is no reason to shorten anything.

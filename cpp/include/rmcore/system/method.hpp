@@ -16,7 +16,6 @@
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/status.hpp"
 #include "rmcore/system/design.hpp"
-#include "rmcore/system/estimate.hpp"
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -24,7 +23,9 @@
 #include "rmcore/system/probing.hpp"
 #include "rmcore/system/stage.hpp"
 #include "rmcore/system/step.hpp"
+#include "rmcore/system/survey.hpp"
 #include "rmcore/system/tape.hpp"
+#include "rmcore/system/verdict.hpp"
 
 namespace rmcore::detail::system {
 
@@ -41,6 +42,7 @@ class Method {
       start.push_back(inside(problem.start[i], box_[i]));
     }
     probing_ = Probing(start, box_);
+    earlier_frame_ = probing_.frame();
     stage_size_ = smallest_stage(size());
     open(start);
   }
@@ -86,15 +88,11 @@ class Method {
   }
 
   [[nodiscard]] Estimate estimate(double confidence) const {
-    const Fit fit(stages_, probing_.frame(), stages_.back().centre, target_, box_);
-    const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
-    Estimate result = conclude(fit, box_, {settled, probing_.blind_growth() > 1e6}, confidence);
-    if (!has_root(result.status) && placed_) result.last = step_.from();
-    if (setbacks_ > 0 && fit.neighbours.empty() && (!placed_ || step_.length() == 0)) {
-      result.status = Status::non_finite;
-    }
-    result.final = solved_ && has_root(result.status);
-    return result;
+    Estimate result = estimate(probing_.frame(), confidence);
+    // A frame that has just shrunk has few probes of its own yet.
+    if (has_root(result.status) || !placed_) return result;
+    Estimate earlier = estimate(earlier_frame_, confidence);
+    return has_root(earlier.status) ? std::move(earlier) : std::move(result);
   }
 
   template <class Visitor>
@@ -124,6 +122,18 @@ class Method {
   static constexpr double widest_radius = 4;
 
   [[nodiscard]] std::size_t size() const { return target_.size(); }
+
+  [[nodiscard]] Estimate estimate(const Matrix& frame, double confidence) const {
+    const Fit fit(stages_, frame, stages_.back().centre, target_, box_);
+    const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
+    // Only infinities can turn down the start, or a step of no length.
+    const bool infinite = setbacks_ > (placed_ ? most_setbacks : 0);
+    const Course course{settled, probing_.blind_growth() > 1e6, infinite};
+    Estimate result = conclude(fit, box_, course, confidence);
+    if (!has_root(result.status) && placed_) result.last = step_.from();
+    result.final = solved_ && has_root(result.status);
+    return result;
+  }
 
   void decide(const Cell& level) {
     if (!placed_ && !level.usable()) return seek_finite(level);
@@ -159,10 +169,11 @@ class Method {
       if (norm(difference(near.offset, move)) > 1.5 * neighbourhood) continue;
       for (const Cell& cell : near.stage->cells) pooled += cell.count;
     }
+    earlier_frame_ = fit.frame;
     probing_.adapt(fit, survey, next, box_, pooled);
     resize(advances_ > 0 || probing_.rescaling());
-    if (!fit.full_rank())
-      stage_size_ = std::max(stage_size_, std::min(spent_, probing_.noticing_size()));
+    const double noticing = std::min(spent_, probing_.noticing_size());
+    if (!fit.full_rank()) stage_size_ = std::max(stage_size_, noticing);
     open(next);
   }
 
@@ -170,19 +181,19 @@ class Method {
   /// blindly, as the step would be huge. Less if it is the only faint one and the root surely lies
   /// along it: a step then teaches more than further probes would.
   [[nodiscard]] Newton way_ahead(const Fit& fit) const {
-    if (probing_.blind_growth() > 100.0) return fit.solve(proving_excess);
+    if (probing_.blind_growth() > 100) return fit.solve(proving_excess);
     const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 && !probing_.growing() &&
                             largest(fit.newton.move) < 1 &&
-                            norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3.0;
+                            norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3;
     return worthwhile ? fit.solve(0.6) : fit.newton;
   }
 
   /// Tries a shorter step. After a few, it measures the step's origin again, which may have misled.
   void retreat() {
-    const double part = 0.43;
+    constexpr double part = 0.43;
     stages_.pop_back();
     radius_ = std::min(radius_, part * step_.length());
-    setbacks_ = std::min(setbacks_ + 1, most_setbacks);
+    setbacks_ = std::min(setbacks_, most_setbacks) + 1;
     advances_ = 0;
     step_.shorten(setbacks_ < most_setbacks ? part : 0);
     resize(false);
@@ -204,7 +215,7 @@ class Method {
 
   /// Stages stay small while they make progress. Otherwise they grow, to a fifth of the whole run.
   void resize(bool progress) {
-    const double wanted = std::max((progress ? 1 : 1.25) * stage_size_, spent_ / 24.0);
+    const double wanted = std::max((progress ? 1 : 1.25) * stage_size_, spent_ / 24);
     stage_size_ = std::min(wanted, std::max(smallest_stage(size()), spent_ / 4));
   }
 
@@ -225,10 +236,11 @@ class Method {
     tape.bounded(stage_size_, smallest_stage(size()), 0x1p53);
     tape.number(radius_);
     tape.count(spent_, 0);
-    tape.index(setbacks_, most_setbacks + 1);
+    tape.index(setbacks_, most_setbacks + 2);
     tape.index(advances_, 3);
     for (bool* flag : {&placed_, &solved_}) tape.index(*flag, 2);
     probing_.record(tape);
+    tape.matrix(earlier_frame_);
     step_.record(tape);
     tape.length(stages_, 1, remembered_stages);
     for (Stage& stage : stages_) stage.record(tape);
@@ -239,6 +251,7 @@ class Method {
   std::vector<Bounds<>> box_;
   Probing probing_;
   Matrix to_frame_;
+  Matrix earlier_frame_;
   std::vector<Stage> stages_;  // the last is open
   Plan plan_;
   Step step_;  // that led to the open stage

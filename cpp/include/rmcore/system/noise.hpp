@@ -19,6 +19,7 @@ class Scatter {
   /// Starts a series of consecutive batches, each of which counts by `weight`.
   void begin(double weight) {
     weight_ = weight;
+    series_ += weight;
     previous_.clear();
   }
 
@@ -54,7 +55,8 @@ class Scatter {
   /// Neighbouring batches correlate when they are short beside the noise's memory.
   [[nodiscard]] double inflation(std::size_t i) const {
     if (!(products_(i, i) > 0 && total_ > 0)) return 1;
-    const double correlation = lagged_[i] / products_(i, i);
+    // Deviations from a stage's own mean correlate a little negatively.
+    const double correlation = lagged_[i] / products_(i, i) + series_ / (total_ + series_);
     if (correlation * std::sqrt(dof()) < 1.5) return 1;
     return (1 + std::min(correlation, 0.9)) / (1 - std::min(correlation, 0.9));
   }
@@ -79,6 +81,7 @@ class Scatter {
   Vector peaks_;  // the root sum of squares of the terms of each variance
   Vector previous_;
   double weight_ = 0;
+  double series_ = 0;  // the sum of their weights
   double total_ = 0;
   double squares_ = 0;
 };

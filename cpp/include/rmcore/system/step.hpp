@@ -74,6 +74,12 @@ namespace rmcore::detail::system {
   return move;
 }
 
+/// One step changes an unknown's room by a factor of about 2.5 at most.
+[[nodiscard]] inline Bounds<> step_range(const Atlas& atlas, std::size_t i) {
+  if (atlas.curved(i)) return {-0.9 * atlas.room(i), 0.9 * atlas.room(i)};
+  return {0.6 * atlas.reach(i).low, 0.6 * atlas.reach(i).high};
+}
+
 /// A step under trial.
 class Step {
  public:
@@ -87,12 +93,8 @@ class Step {
     std::vector<Bounds<>> box;
     for (std::size_t i = 0; i < fit.size(); ++i) {
       // Each equation counts by its relative progress, so one that is far off cannot rule the rest.
-      floor[i] = std::hypot(fit.floor[i], 0.15 * responses[i], 1.0 * residual_[i]);
-      const Bounds<> reach = fit.atlas.reach(i);
-      const double part = 0.6;
-      const double longest = 0.9 * fit.atlas.room(i);  // in the logarithm
-      box.push_back(fit.atlas.curved(i) ? Bounds<>{-longest, longest}
-                                        : Bounds<>{part * reach.low, part * reach.high});
+      floor[i] = std::hypot(fit.floor[i], 0.15 * responses[i], residual_[i]);
+      box.push_back(step_range(fit.atlas, i));
       harmless_[i] = 0.5 * fit.sd(i);
       strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
     }
@@ -136,17 +138,15 @@ class Step {
     const double surprise = error > 0.1 ? error / distance : 0;
     const bool foreseen = surprise <= 0.75;
     const double gain = norm(weights_ * residual_) - norm(weights_ * level.y);
-    const bool harmless =
-        length_ < 0.2 ||
-        std::ranges::equal(
-            level.y, harmless_, [](double y, double most) { return std::abs(y) < most; });
+    const auto below = [](double y, double most) { return std::abs(y) < most; };
+    const bool harmless = length_ < 0.2 || std::ranges::equal(level.y, harmless_, below);
     return {foreseen || gain > -noise * weighted_blur_ || harmless,
             distance > doubt && (foreseen || gain > 0), surprise};
   }
 
   void record(Tape& tape) {
-    for (Vector* part : {&from_, &extents_, &shift_, &residual_, &change_, &harmless_})
-      tape.vector(*part);
+    for (Vector* part : {&from_, &extents_, &shift_}) tape.vector(*part);
+    for (Vector* part : {&residual_, &change_, &harmless_}) tape.vector(*part);
     for (Matrix* part : {&weights_, &undo_}) tape.matrix(*part);
     for (double* part : {&length_, &weighted_blur_, &undone_blur_, &count_}) tape.number(*part);
   }

@@ -1,0 +1,54 @@
+// What a stage has shown about the linear model, as the rules for probing need it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+
+#include "rmcore/system/curvature.hpp"
+#include "rmcore/system/fit.hpp"
+#include "rmcore/system/matrix.hpp"
+
+namespace rmcore::detail::system {
+
+/// Scouts that miss by this part leave the probes' slope wrong by about a twentieth.
+inline constexpr double allowed_shortfall = 0.4;
+
+struct Survey {
+  Vector bend;
+  Shortfall shortfall;
+  double signal;  // the faintest response, in standard errors
+  bool far;       // the root is surely not within the frame
+
+  explicit Survey(const Fit& fit)
+      : bend(bends(fit, 1.25)),
+        shortfall(system::shortfall(fit)),
+        signal(fit.basis.ratio(fit.size() - 1)),
+        far(largest(fit.newton.move) > 1) {
+    for (std::size_t i = 0; i < fit.size(); ++i) {
+      const double noise = fit.sd(i) * (0.2 + 3 / std::sqrt(fit.level.count));
+      far = far || std::abs(fit.level.y[i]) > std::hypot(noise, 20 * fit.floor[i]);
+    }
+  }
+
+  /// The scouts surely respond less than the model says.
+  [[nodiscard]] bool saturated() const { return shortfall.value > beyond_doubt(); }
+
+  /// They surely respond more, by so many times what is allowed.
+  [[nodiscard]] bool steepening(double times) const {
+    return -shortfall.value > times * beyond_doubt();
+  }
+
+  [[nodiscard]] bool bent() const { return !far && largest(bend) > 0.12; }
+
+  [[nodiscard]] bool linear() const {
+    return std::abs(shortfall.value) + shortfall.error < allowed_shortfall && !bent();
+  }
+
+ private:
+  [[nodiscard]] double beyond_doubt() const {
+    return std::max(allowed_shortfall, 2.3 * shortfall.error);
+  }
+};
+
+}  // namespace rmcore::detail::system
