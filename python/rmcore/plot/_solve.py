@@ -38,7 +38,8 @@ def response(result: SolveResult, *, ax: "Axes | None" = None) -> "Axes":
     ax = axes(ax)
     sizes = np.abs(x[near & (x != 0)])
     if len(sizes) and sizes.max() > 1e4 * sizes.min() and not has_estimate(result):
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(sizes.min())))
+        first, last = np.floor(np.log10([sizes.min(), sizes.max()]))
+        ax.set_xscale("symlog", linthresh=10**first, linscale=(last - first) / 4)
         ax.locator_params(axis="x", numticks=6)
     count = np.count_nonzero(near)
     if count <= MAX_DOTS:
@@ -89,9 +90,7 @@ def paths(
     )
 
     # The view fits the later stages, since the first may be decades off.
-    late = np.concatenate(
-        [values[evaluations >= evaluations[-1] / 10] for values in (x, low, high)]
-    )
+    late = np.concatenate([values[evaluations >= evaluations[-1] / 5] for values in (x, low, high)])
     late = np.where(np.isfinite(late), late, x[-1])
     reach, span = np.abs(late - x[-1]).max(axis=0), np.ptp(late)
     in_lanes = unknowns > MAX_NAMED or (unknowns > 1 and reach.min() < span / 50)
