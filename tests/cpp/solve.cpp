@@ -123,22 +123,21 @@ void never_takes_a_coin_for_a_pole(Noise& noise) {
   for (int run = 0; run < 500; ++run) CHECK(solve(coin, 20.0, options).evaluations == 60);
 }
 
-void never_takes_two_lucky_draws_for_a_step(Noise& noise) {
-  int calls = 0;
+void never_takes_a_few_lucky_draws_for_a_step(Noise& noise) {
+  int calls = 0, lucky = 4;
   const auto coin = [&](double x) {
-    ++calls;
-    if (calls == 3 || calls == 6) return true;  // both draws of the first stage at 1.25
-    return calls > 120 && noise.uniform() < x / 10;
+    if (++calls > 200) return noise.uniform() < x / 1e4;
+    return x > 100 && lucky-- > 0;
   };
   const auto result = solve(coin, 1.0, {.target = 0.5, .bounds = {0, inf}});
-  CHECK(!result.noiseless && near_the_limit(result, 5, 5));
+  CHECK(!result.noiseless && near_the_limit(result, 5000, 5000));
 }
 
 void stops_on_its_tolerance(Noise& noise) {
   const auto line = [&](double x) { return x - 3 + noise.normal(); };
   const auto met = solve(line, 1.0, {.rtol = 0.01});
   CHECK(met.converged() && met.interval.high - met.interval.low <= 0.02 * met.root);
-  CHECK(met.evaluations < 3 * 4268);  // (1.96 / 0.03)^2
+  CHECK(met.evaluations < 12'800);  // three times (1.96 / 0.03)^2
 
   const auto missed = solve(line, 1.0, {.atol = 0.002, .max_evals = 10'000});
   CHECK(missed.status == Status::tolerance_not_met && missed.evaluations == 10'000);
@@ -169,6 +168,6 @@ int main() {
   says_why_there_is_no_root(noise);
   stops_on_its_tolerance(noise);
   never_takes_a_coin_for_a_pole(noise);
-  never_takes_two_lucky_draws_for_a_step(noise);
+  never_takes_a_few_lucky_draws_for_a_step(noise);
   has_the_tabulated_critical_values();
 }

@@ -218,7 +218,7 @@ void damage_does_no_harm() {
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   chunks_and_checkpoints_do_not_change_the_run();
   a_larger_budget_goes_on_as_one_run();
   answers_may_be_late_or_lost();

@@ -151,18 +151,18 @@ struct Analysis {
         curve ? std::clamp(std::log10(setting.total * curve->balance) - 1.4, 1.3, 3.0)
               : pooled_level() + (blurred ? 1.5 : 0);
     for (const int side : {-1, +1}) {
-      double z = curve ? evidence_by_curve(domain, side) : crossing.evidence(side, needed);
+      double z = curve ? evidence_by(*curve, domain, side) : crossing.evidence(side, needed);
       if (curve && z < needed) z = std::max(z, crossing.evidence(side, needed + 2) - 1.5);
       surplus_[side > 0] = exact ? 0 : z - needed;
     }
   }
 
-  [[nodiscard]] double evidence_by_curve(const Domain& domain, int side) const {
-    const double wing = curve->point(curve->zero + side * wing_share), inside = domain.clamp(wing);
-    const double seen = crossing.evidence_past(curve->root(), inside);
+  [[nodiscard]] double evidence_by(const LocalCurve& fit, const Domain& domain, int side) const {
+    const double wing = fit.point(fit.zero + side * wing_share), inside = domain.clamp(wing);
+    const double seen = crossing.evidence_past(fit.root(), inside);
     if (inside == wing) return seen;
     // With a bound this near there is little room to see a sign in, and none for g to level off.
-    return std::max(seen, 0.8 * std::abs(inside - curve->root()) / curve->standard_error());
+    return std::max(seen, 0.8 * std::abs(inside - fit.root()) / fit.standard_error());
   }
 
   std::array<double, 2> surplus_{-unbounded, -unbounded};
