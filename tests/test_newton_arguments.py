@@ -252,17 +252,15 @@ def test_f_and_fprime_may_share_an_output_array():
 
 
 @pytest.mark.parametrize("victim", ["x0", "params", "high"])
-def test_a_target_that_resizes_the_callers_arrays_does_no_harm(victim):
+def test_a_target_that_resizes_the_callers_arrays_gets_an_error(victim):
     arrays = {"x0": np.ones(50_000), "params": np.full(50_000, 4.0), "high": np.full(50_000, 9.0)}
 
     def f(x, a):
         arrays[victim].resize(1, refcheck=False)
         return square(x, a)
 
-    result = rm.newton(
-        f, arrays["x0"], twice, params=(arrays["params"],), bounds=(0, arrays["high"])
-    )
-    assert (result.root == 2).all()
+    with pytest.raises(ValueError, match="resized"):
+        rm.newton(f, arrays["x0"], twice, params=(arrays["params"][:],), bounds=(0, arrays["high"]))
 
 
 def test_many_calls_leave_memory_flat():

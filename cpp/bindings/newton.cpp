@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -77,6 +78,28 @@ py::tuple solve_one(py::handle f, py::handle fprime, py::handle args, double x0,
                         functions.cause());
 }
 
+/// A target can free the memory under the problems' inputs, with `resize(refcheck=False)`.
+class InputGuard {
+ public:
+  explicit InputGuard(const py::list& owners) {
+    for (const py::handle owner : owners) {
+      const auto array = owner.cast<py::array>();
+      inputs_.emplace_back(array, array.data(), array.nbytes());
+    }
+  }
+
+  void check() const {
+    for (const auto& [array, data, bytes] : inputs_) {
+      if (array.data() != data || array.nbytes() != bytes) {
+        throw py::value_error("x0, params or bounds was resized while newton was running");
+      }
+    }
+  }
+
+ private:
+  std::vector<std::tuple<py::array, const void*, py::ssize_t>> inputs_;
+};
+
 struct Observations {
   Doubles values;
   std::optional<Doubles> slopes;
@@ -115,12 +138,13 @@ Observations observe(Functions& functions, std::span<const py::ssize_t> shape,
 }
 
 /// These problems' elements of a contiguous array of 8-byte numbers or of bools. A number stays.
-py::object gather(py::handle values, std::span<const std::size_t> problems) {
+py::object gather(py::handle values, std::span<const std::size_t> problems, bool are_consecutive) {
   if (!py::isinstance<py::array>(values)) return py::reinterpret_borrow<py::object>(values);
   const auto all = py::reinterpret_borrow<py::array>(values);
   py::array some(all.dtype(), static_cast<py::ssize_t>(problems.size()));
   const auto copy = [&]<class Element>(Element* to) {
     const auto* const from = static_cast<const Element*>(all.data());
+    if (are_consecutive) return void(std::copy_n(from + problems[0], problems.size(), to));
     for (const std::size_t problem : problems) *to++ = from[problem];
   };
   if (all.itemsize() == 1) {
@@ -134,7 +158,7 @@ py::object gather(py::handle values, std::span<const std::size_t> problems) {
 /// With params the target gets the unfinished problems of one block, and without, all problems.
 template <bool is_secant>
 void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
-                  std::vector<py::ssize_t> shape) {
+                  const InputGuard& guard, std::vector<py::ssize_t> shape) {
   const NewtonBatch& batch = job.batch;
   const bool is_whole = params.empty();
   const std::size_t stride = is_whole ? batch.size() : std::min(block_size, batch.size());
@@ -144,12 +168,15 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
   NewtonBlock<is_secant> block(batch, job.options, mutable_view(workspace),
                                kernels::active<kernels::NewtonKernels>().step(is_secant));
   const auto arguments = [&]() -> std::vector<py::object> {
+    guard.check();
     if (is_whole) return {Doubles(shape, batch.last.data())};
     std::vector<py::object> objects{Doubles(shape, block.points().data())};
-    for (const py::handle param : params) objects.push_back(gather(param, block.unfinished()));
+    for (const py::handle param : params)
+      objects.push_back(gather(param, block.unfinished(), block.is_consecutive()));
     return objects;
   };
   for (std::size_t first = 0; first < batch.size(); first += stride) {
+    guard.check();
     block.start(first, std::min(first + stride, batch.size()));
     functions.f.set_calls(0);
     if (functions.fprime) functions.fprime->set_calls(0);
@@ -162,6 +189,7 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
         shape = {static_cast<py::ssize_t>(block.unfinished().size())};
       }
       const Observations seen = observe(functions, shape, arguments);
+      guard.check();
       const double* const values = seen.values.data();
       const double* const slopes = seen.slopes ? seen.slopes->data() : nullptr;
       block.tell([=, &job](std::size_t position, std::size_t problem, double x) {
@@ -174,7 +202,7 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
 }
 
 py::object solve_python(py::handle description, py::handle f, py::handle fprime, py::handle args,
-                        const py::tuple& params) {
+                        const py::tuple& params, const py::list& owners) {
   if (params.size() >= PythonTarget::max_leading) {
     throw py::value_error("params may hold at most " +
                           std::to_string(PythonTarget::max_leading - 1) + " values");
@@ -182,7 +210,7 @@ py::object solve_python(py::handle description, py::handle f, py::handle fprime,
   NewtonJob job(description);
   Functions functions(f, fprime, args);
   const auto solve = functions.is_secant ? solve_blocks<true> : solve_blocks<false>;
-  solve(job, functions, params, shape_of(description.attr("last")));
+  solve(job, functions, params, InputGuard(owners), shape_of(description.attr("last")));
   return functions.cause();
 }
 

@@ -14,6 +14,11 @@ from rmcore._core import newton as _core
 from rmcore._result import STATUSES, Explain, Result, Trace
 
 
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    """Return the array whose memory this one views."""
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else array
+
+
 @dataclass(slots=True)
 class Job:
     """Problems in one shape, and the arrays that the bindings fill with their outcomes."""
@@ -44,13 +49,17 @@ class Job:
         self, f: Any, fprime: Any, args: tuple[Any, ...], params: tuple[Any, ...]
     ) -> Exception | None:
         """Return the target's latest error that read as NaN, as `run_compiled` does."""
-        # The bindings get copies, as a target could resize the caller's arrays under them.
-        self.x0, self.low, self.high, *own = (
-            np.broadcast_to(v, self.shape).copy() if isinstance(v, np.ndarray) else v
-            for v in (self.x0, self.low, self.high, *params)
+        full = tuple(
+            _arguments.contiguous(np.broadcast_to(v, self.shape))
+            if isinstance(v, np.ndarray)
+            else v
+            for v in params
         )
+        owners = [
+            _owner(v) for v in (self.x0, self.low, self.high, *full) if isinstance(v, np.ndarray)
+        ]
         with np.errstate(all="ignore"):
-            return _core.solve_python(self, f, fprime, args, tuple(own))
+            return _core.solve_python(self, f, fprime, args, full, owners)
 
     def run_compiled(
         self, f: Any, fprime: Any, args: tuple[Any, ...], params: tuple[Any, ...]

@@ -20,7 +20,13 @@ def solve_one(
     /,
 ) -> tuple[float, int, int, Exception | None]: ...
 def solve_python(
-    job: Job, f: Any, fprime: Any, args: tuple[Any, ...], params: tuple[Any, ...], /
+    job: Job,
+    f: Any,
+    fprime: Any,
+    args: tuple[Any, ...],
+    params: tuple[Any, ...],
+    owners: list[Any],
+    /,
 ) -> Exception | None: ...
 def solve_builtin(job: Job, target: _Description, /) -> None: ...
 def solve_compiled(

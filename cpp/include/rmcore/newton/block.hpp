@@ -65,6 +65,12 @@ class NewtonBlock {
     return {states_.numbers, unfinished_.size()};
   }
 
+  /// Whether the unfinished problems are numbered consecutively, as they are at first.
+  [[nodiscard]] bool is_consecutive() const {
+    return recoveries_.empty() &&
+           (stepping_ == 0 || unfinished_.back() - unfinished_[0] < stepping_);
+  }
+
   /// Calls `observe(position, problem, x)` for each unfinished problem, to get its ValueAndSlope.
   /// For the secant method the slope is NaN.
   template <class Observe>
