@@ -40,7 +40,7 @@ double sum_of_roots(int first, bool is_kepler, const Solve& solve) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   if (argc != 3) return 2;
   const bool is_kepler = std::string_view(argv[2]) == "kepler";
   const auto ours = [](auto f, double x0, double low, double high) {

@@ -19,7 +19,7 @@
 namespace rmcore::bindings {
 namespace {
 
-constexpr std::size_t block_size = 4096;  // a target's temporaries then stay in cache
+constexpr std::size_t block_size = 8192;  // a target's temporaries then stay in cache
 
 /// f and its derivative, which is None, True (f returns both) or a callable.
 struct Functions {
@@ -129,12 +129,13 @@ Observations observe(Functions& functions, std::span<const py::ssize_t> shape,
     return {functions.f.array(values, x, shape), read_slopes(functions.f, slopes)};
   }
   Doubles values = functions.f.array(returned, x, shape);
-  if (functions.is_secant) return {values, std::nullopt};
+  if (!functions.fprime) return {values, std::nullopt};
+  PythonTarget& fprime = *functions.fprime;
   // fprime could overwrite or resize an array that f still has a hold on.
   returned = {};
   x = {};
   if (values.ref_count() > 1 || !values.owndata()) values = values.attr("copy")();
-  return {values, read_slopes(*functions.fprime, call(*functions.fprime))};
+  return {values, read_slopes(fprime, call(fprime))};
 }
 
 /// These problems' elements of a contiguous array of 8-byte numbers or of bools. A number stays.
@@ -214,11 +215,13 @@ py::object solve_python(py::handle description, py::handle f, py::handle fprime,
   return functions.cause();
 }
 
-const Submodule submodule("newton", [](py::module_& module) {
+void bind(py::module_& module) {
   module.def("solve_one", solve_one);
   module.def("solve_python", solve_python);
   bind_native_newton(module);
-});
+}
+
+const Submodule submodule("newton", bind);
 
 }  // namespace
 }  // namespace rmcore::bindings

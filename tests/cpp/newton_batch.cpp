@@ -57,7 +57,7 @@ struct Problems {
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   Problems problems;
   const rmcore::NewtonOptions<> options{.bounds = {.low = -35}};
   const std::array<rmcore::Column, 3> coefficients{std::span<const double>(problems.constant), 0.0,

@@ -39,7 +39,8 @@ class NewtonBlock {
         kernel_(kernel),
         states_{workspace.data(), workspace.size() / StateTable::rows} {}
 
-  /// Takes on the problems from `first` up to `end`, in place of any others.
+  /// Takes on the problems from `first` up to `end`, in place of any others. The workspace must
+  /// be large enough for that many.
   void start(std::size_t first, std::size_t end) {
     iterations_ = 0;
     recoveries_.clear();

@@ -20,8 +20,7 @@ class Descent {
     const bool side = point.x > best_.x;
     if (point.x == best_.x) return;
     if (std::isfinite(point.f)) highest_ = std::max(highest_, point.size());
-    // A level stretch may be one stair of f's rounding, so it is crossed where nothing is in the
-    // way.
+    // A level stretch may be one stair of f's rounding, so it is crossed if there is no wall.
     const bool level = point.f == best_.f;
     level_steps_ = level ? level_steps_ + 1 : 0;
     if (point.size() < best_.size() || (level && !walls_[side].exists())) {
@@ -80,8 +79,9 @@ class Descent {
       return {Finding::evaluate, x};
     }
     // Even a logarithm could not fall to zero before the edge of f's domain.
-    if (std::isnan(wall.f) && is_balanced() && possible_gain(side) < best_.size() / 4096)
+    if (std::isnan(wall.f) && is_balanced() && possible_gain(side) < best_.size() / 4096) {
       return give_up();
+    }
     return {Finding::evaluate, split_(best_.x, wall.x)};
   }
 
@@ -110,7 +110,7 @@ class Descent {
     return is_balanced() && possible_gain(false) <= negligible && possible_gain(true) <= negligible;
   }
 
-  /// After a long fall, a level floor may be the rounding of a root that f only touches.
+  /// After a long fall, the floor may be the rounding of a root that f only touches.
   [[nodiscard]] Move<T> give_up() const {
     return {best_.size() < highest_ / 1024 ? Finding::low_point : Finding::nothing, best_.x};
   }

@@ -92,7 +92,7 @@ class Textbook {
                        M{}};
     if (k >= 2) {
       verdict.converged = both(step.is_small, is_proven(step));
-      verdict.goes_on = unless(abs(step.next - x) <= T(0), verdict.goes_on);
+      verdict.goes_on = unless(abs(step.next - x) <= T(0), verdict.goes_on);  // x cannot move
     }
     if (!is_secant && k <= 2) confirm_early_root(k, step, options, verdict);
     if (options.ftol > 0) {
