@@ -74,7 +74,9 @@ class Limits {
       const bool unseen = !fit.full_rank() && survey.bend[i] == 0 &&
                           (fit.extents[i] > space || 0.22 * std::sqrt(variance) > 1);
       const double within_room = (survey.signal < 6 ? 0.7 : 0.5) * space;
-      const double barely_felt = 0.15 * std::sqrt(variance) * fit.extents[i];
+      const bool harmless_bound = !fit.atlas.curved(i) && survey.bend[i] == 0;
+      const double barely_felt =
+          (harmless_bound ? 0.35 : 0.15) * std::sqrt(variance) * fit.extents[i];
       limits[i] = unseen ? limit : std::min(limit, std::max(within_room, barely_felt));
     }
     return limits;

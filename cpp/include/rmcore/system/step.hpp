@@ -97,6 +97,7 @@ class Step {
       box.push_back(step_range(fit.atlas, i));
       harmless_[i] = 0.5 * fit.sd(i);
       strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
+      if (fit.atlas.curved(i)) strides[i] = std::min(strides[i], box[i].high);
     }
     weights_ = whitener(fit.noise, fit.noise_dof, floor);
     shift_ = within_bounds(damped_move(fit, newton, weights_, radius, strides), fit.frame, box);
