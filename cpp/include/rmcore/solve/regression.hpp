@@ -117,9 +117,9 @@ class Regression {
     const double charted = curve_.chart.bend() * curve_.radius;
     const double expected = std::clamp(0.8 * skewness * rise, -largest_bend, largest_bend);
     // Its tails are heavy: the more the last estimate surprised it, the less it holds.
-    const double surprise = curve_.bend - expected;
+    const double surprise = curve_.bend - expected, slack = surprise * surprise;
     const double doubt =
-        (6 + skewness * skewness / 2) * rise * rise + charted * charted + surprise * surprise;
+        (6 + skewness * skewness / 2) * rise * rise + charted * charted + slack * slack;
     ridge_ = std::min(1 / (rise * rise * std::min(doubt, 4.0)), 1e9 * curve_.count);
     normal.rows[2][2] += ridge_;
     right[2] -= ridge_ * line * surprise;
