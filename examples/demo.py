@@ -90,7 +90,7 @@ def spread(ax):
 
 
 def running_mean(ax):
-    data = np.random.default_rng(3).normal(3, 2, 5000)
+    data = np.random.default_rng(3).normal(3, 2, 2000)
     iterates = rm.robbins_monro(rm.targets.Samples(data), 0.0, trace=True).trace.x[1:]
     gap = np.abs(iterates - rm.running_mean(data)).max()
     print(f"Robbins-Monro on x - sample is the running mean, to within {gap:.0e}")
@@ -98,6 +98,7 @@ def running_mean(ax):
     ax.plot(marked, iterates[marked - 1], "o", color="C1", zorder=3, label="Robbins-Monro")
     rm.plot.means(data, truth=3, ax=ax)
     ax.set(title="The mean is a case of Robbins-Monro", xscale="log")
+    ax.legend(loc="lower left")
 
 
 def main():
