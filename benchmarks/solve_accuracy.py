@@ -9,6 +9,7 @@ spent   evaluations over those that the limit needs for the same `atol`
 
 import argparse
 import zlib
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ def overall(scores):
 
 
 def cell(score):
-    return f"{score.cost:.3g}, {score.covers:.1%}, {score.width:.2f}, {score.failed:.1%}"
+    return f"{score.cost:.2f}, {score.covers:.1%}, {score.width:.2f}, {score.failed:.1%}"
 
 
 def print_row(*cells):
@@ -100,18 +101,18 @@ def print_stopping(problems, budgets, runs):
         print_row(f"{budget:,}", f"{total.covers:.1%}", f"{least:.1%}", f"{total.spent:.2f}")
 
 
-def print_false_roots(problems, budgets, runs):
-    print_head("No root", *(f"{budget:,} evaluations" for budget in budgets))
+def print_shares(title, share, problems, budgets, runs):
+    print_head(title, *(f"{budget:,} evaluations" for budget in budgets))
     for problem in problems:
-        shares = [1 - measure(problem, problem.starts[0], n, runs).failed for n in budgets]
-        print_row(problem.name, *(f"{share:.1%}" for share in shares))
+        scores = [measure(problem, problem.starts[0], budget, runs) for budget in budgets]
+        print_row(problem.name, *(f"{share(score):.1%}" for score in scores))
 
 
 TABLES = {
     "accuracy": (print_scores, PROBLEMS),
     "stopping": (print_stopping, PROBLEMS),
-    "rootless": (print_false_roots, ROOTLESS),
-    "rough": (print_scores, ROUGH),
+    "rootless": (partial(print_shares, "No root", lambda score: 1 - score.failed), ROOTLESS),
+    "rough": (partial(print_shares, "Coverage", lambda score: score.covers), ROUGH),
 }
 
 
