@@ -232,6 +232,18 @@ def test_no_root(mean):
     assert statuses.count(rm.Status.NO_ROOT) >= 16
 
 
+@pytest.mark.parametrize(
+    ("mean", "budget", "most"),
+    [(lambda a: np.tanh(a) + 1.5, 2000, 4), (lambda a: np.exp(-np.maximum(a, -600)), 20_000, 10)],
+)
+def test_wide_probes_rarely_pass_a_plateau_off_as_a_root(mean, budget, most):
+    def g(x, rng):
+        return rng.normal(np.column_stack([mean(x[:, 0]), x[:, 1]]))
+
+    results = [solve(g, [1.0, 1.0], seed, max_evals=budget, throw=False) for seed in range(100)]
+    assert sum(result.converged for result in results) <= most
+
+
 def test_no_root_in_the_bounds():
     result = failure(lambda x, rng: rng.normal(x - [12, 5]), [5.0, 5.0], bounds=(0, 10))
     assert result.status is rm.Status.NO_ROOT_IN_BOUNDS

@@ -82,9 +82,14 @@ struct Shortfall {
   return {missing / signal, std::sqrt(variance) / signal};
 }
 
-/// For each unknown, its true error over what the probes' slopes imply. The scouts moved it by a
-/// known amount, which those slopes misjudge by a term that grows with the square of the length.
-[[nodiscard]] inline Vector secant_corrections(const Fit& fit) {
+/// The scouts moved each unknown by a known amount, which the probes' slopes misjudge by a term
+/// that grows with the square of the length.
+struct Secants {
+  Vector ratios;       // the move that the slopes infer over the true one
+  Vector corrections;  // the unknown's true error over what the slopes imply
+};
+
+[[nodiscard]] inline Secants compare_secants(const Fit& fit) {
   const Matrix to_root = fit.frame * fit.newton.undo;
   const std::size_t size = fit.size();
   struct Moments {
@@ -115,16 +120,17 @@ struct Shortfall {
       }
     }
   }
-  Vector corrections(size, 1);
+  Secants found{Vector(size, 1), Vector(size, 1)};
   for (std::size_t i = 0; i < size; ++i) {
     if (!(inferred[i] > 0)) continue;
     const double farther =
         scouted[i].fourth / scouted[i].second * probed[i].second / probed[i].fourth;
     const double ratio = inferred[i] / scouted[i].second;
     const double miss = ratio > 1 ? std::log(ratio) : 1 - 1 / ratio;
-    corrections[i] = std::clamp(1 + miss / std::max(farther - 1, 1.5), 0.9, 1.4);
+    found.ratios[i] = ratio;
+    found.corrections[i] = std::clamp(1 + miss / std::max(farther - 1, 1.5), 0.9, 1.4);
   }
-  return corrections;
+  return found;
 }
 
 }  // namespace rmcore::detail::system

@@ -41,7 +41,7 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   const Vector way = difference(fit.newton.move, fit.level.x);
   Matrix covariance = single;
   scale(covariance.values, 1 / fit.level.count + quadratic(fit.spread, way));
-  const Vector corrections = secant_corrections(fit);
+  const Vector corrections = compare_secants(fit).corrections;
   for (std::size_t j = 0; j < size; ++j) {
     for (std::size_t i = 0; i < size; ++i) covariance(i, j) *= corrections[i] * corrections[j];
   }

@@ -128,7 +128,7 @@ class Method {
     const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
     // Only infinities can turn down the start, or a step of no length.
     const bool infinite = setbacks_ > (placed_ ? most_setbacks : 0);
-    const Course course{settled, probing_.blind_growth() > 1e6, infinite};
+    const Course course{spent_, settled, probing_.blind_growth() > 1e6, infinite};
     Estimate result = conclude(fit, box_, course, confidence);
     if (!has_root(result.status) && placed_) result.last = step_.from();
     result.final = solved_ && has_root(result.status);

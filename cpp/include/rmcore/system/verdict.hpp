@@ -26,17 +26,17 @@ namespace rmcore::detail::system {
   return true;
 }
 
-/// Whether the equations were seen to be met: the pooled level is within its noise of zero, or of
-/// what a negligible move would make zero. A root is never a mere extrapolation.
-[[nodiscard]] inline bool level_is_met(const Fit& fit) {
+/// How many standard errors the pooled level lies from zero, less what a negligible move would
+/// remove and what d equations add by their number.
+[[nodiscard]] inline double level_excess(const Fit& fit) {
   Vector level = fit.whiten * fit.level.y;
   for (std::size_t k = 0; k < fit.newton.rank; ++k) {
     const double negligible = model_error * fit.basis.strength[k];
     add(level, -std::clamp(dot(level, fit.basis.unit[k]), -negligible, negligible),
         fit.basis.unit[k]);
   }
-  return norm(level) * std::sqrt(fit.level.count) <=
-         2 * std::sqrt(static_cast<double>(fit.size())) + 4;
+  const auto d = static_cast<double>(fit.size());
+  return norm(level) * std::sqrt(fit.level.count) - 1.5 * std::sqrt(d);
 }
 
 /// The directions beyond the first `rank`, one after another, each with a largest entry of 1.
@@ -80,10 +80,20 @@ namespace rmcore::detail::system {
 
 /// What the course of the search adds to its last fit.
 struct Course {
+  double spent;
   bool settled;    // it has long stopped making progress
   bool stretched;  // the faintest direction has been lengthened by many decades in vain
   bool infinite;   // the place where it stands gives infinite observations
 };
+
+/// Whether the slope is too curved to prove a root. So it is where an equation only tends to its
+/// target or levels off short of it, and along a curved valley of equally good points.
+[[nodiscard]] inline bool mostly_curvature(const Fit& fit, Course course) {
+  if (largest(compare_secants(fit).ratios) > fit.basis.ratio(fit.size() - 1) + 2) return true;
+  const double bend = largest(bends(fit, 0));
+  const bool dwelt_at_target = level_excess(fit) < 1.5 && fit.level.count > course.spent / 8;
+  return bend > (dwelt_at_target ? 1.6 : 0.6);
+}
 
 /// Why there is no root.
 [[nodiscard]] inline Status failure(const Fit& fit, std::size_t rank, Box box, bool met,
@@ -112,16 +122,13 @@ struct Course {
   result.noiseless = fit.exact() && fit.noise_dof > 0;
   result.slope = transpose(fit.jacobian).values;
   const std::size_t rank = fit.basis.rank(proving_excess);
-  const bool met = level_is_met(fit);
+  const bool met = level_excess(fit) <= 4;  // a root is never a mere extrapolation
   result.status = failure(fit, rank, box, met, course);
   if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small) {
     result.free = free_directions(fit, rank);
   }
-  if (rank < fit.size() || !met) return result;
+  if (rank < fit.size() || !met || mostly_curvature(fit, course)) return result;
 
-  // A slope that is mostly curvature proves nothing. So it is where an equation only tends to its
-  // target, and along a curved valley of equally good points.
-  if (largest(bends(fit, 0)) > (shortfall(fit).value < -2.5 ? 0.6 : 1.6)) return result;
   Estimate found = result;
   locate_root(fit, confidence, found);
   for (std::size_t i = 0; i < fit.size(); ++i) {
