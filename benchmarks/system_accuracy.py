@@ -5,7 +5,7 @@ Each cell has cost, covers, width and failed, as solve_accuracy.py defines them.
 
 import argparse
 
-from solve_accuracy import cell, measure, overall, print_false_roots, print_head, print_row
+from solve_accuracy import cell, measure, overall, print_head, print_row, print_shares
 from system_problems import LARGE, SYSTEMS, UNSOLVABLE
 
 # The title, the start, and the evaluations for each unknown.
@@ -36,7 +36,9 @@ def main():
     if systems := [system for system in SYSTEMS + LARGE if args.only in system.name]:
         print_accuracy(systems, args.runs)
     if systems := [system for system in UNSOLVABLE if args.only in system.name]:
-        print_false_roots(systems, [2_000, 20_000], args.runs)
+        print_shares(
+            "Reported a root", lambda score: 1 - score.failed, systems, [2_000, 20_000], args.runs
+        )
 
 
 if __name__ == "__main__":

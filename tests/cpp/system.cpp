@@ -27,7 +27,7 @@ namespace {
 
 /// Two curved equations with a root at (1, 2).
 struct Model {
-  std::mt19937_64 engine{1};
+  std::mt19937_64 engine{1};  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::normal_distribution<double> noise = std::normal_distribution<double>(0, 0.5);
 
   std::array<double, 2> operator()(std::span<const double> x) {
@@ -35,8 +35,8 @@ struct Model {
   }
 };
 
-const Point start{3, 3};
-const rmcore::SystemOptions positive{.low = {0, 0}};
+Point start() { return {3, 3}; }
+rmcore::SystemOptions positive() { return {.low = {0, 0}}; }
 
 /// The best possible standard errors after 10,000 evaluations are 0.0024 and 0.0037.
 void check_root(const SystemResult& result, double worst_error) {
@@ -49,7 +49,7 @@ void check_root(const SystemResult& result, double worst_error) {
 }
 
 void solves_with_jacobian_and_covariance() {
-  const SystemResult result = rmcore::solve(Model(), start, positive);
+  const SystemResult result = rmcore::solve(Model(), start(), positive());
   check_root(result, 0.0055);
   CHECK(result.evaluations == 10'000);
   const Point jacobian{2, 1, 1, -1};
@@ -67,7 +67,7 @@ void solves_exact_equations_to_the_last_digits() {
 }
 
 void stops_at_a_tolerance_for_each_unknown() {
-  const SystemResult result = rmcore::solve(Model(), start, {.low = {0, 0}, .atol = {1, 0.004}});
+  const SystemResult result = rmcore::solve(Model(), start(), {.low = {0, 0}, .atol = {1, 0.004}});
   check_root(result, 0.0021);
   CHECK(result.evaluations < 80'000);
 }
@@ -75,19 +75,20 @@ void stops_at_a_tolerance_for_each_unknown() {
 void refuses_what_it_cannot_solve() {
   CHECK(SystemSolver(Point(50, 1)).fault() == nullptr);
   CHECK(SystemSolver(Point(51, 1)).fault() != nullptr);
-  CHECK(SystemSolver(start, {.target = {1}}).result().status == Status::invalid_argument);
-  CHECK(SystemSolver({start, {0, 0}, {0, 0}, {9, 9}, true}).fault() != nullptr);
+  CHECK(SystemSolver(start(), {.target = {1}}).result().status == Status::invalid_argument);
+  CHECK(SystemSolver({start(), {0, 0}, {0, 0}, {9, 9}, true}).fault() != nullptr);
   const auto three = [](const Point&) { return Point(3); };
-  CHECK(rmcore::solve(three, start).status == Status::invalid_argument);
+  CHECK(rmcore::solve(three, start()).status == Status::invalid_argument);
   const auto not_a_number = [](const Point& x) { return Point{x[0], std::nan("")}; };
-  const SystemResult failed = rmcore::solve(not_a_number, start);
-  CHECK(failed.status == Status::non_finite && failed.last == start && std::isnan(failed.root[0]));
+  const SystemResult failed = rmcore::solve(not_a_number, start());
+  CHECK(failed.status == Status::non_finite && failed.last == start() &&
+        std::isnan(failed.root[0]));
 }
 
 void chunks_do_not_change_the_points() {
-  const SystemResult one_by_one = rmcore::solve(Model(), start, positive);
+  const SystemResult one_by_one = rmcore::solve(Model(), start(), positive());
   for (const std::size_t chunk : {3U, 100'000U}) {
-    SystemSolver solver(start, positive);
+    SystemSolver solver(start(), positive());
     Model g;
     while (!solver.done()) {
       Point x(2 * std::min(chunk, solver.wanted()));
@@ -104,7 +105,7 @@ void chunks_do_not_change_the_points() {
 
 void answers_may_be_late_shuffled_or_lost() {
   for (const std::size_t outstanding : {10U, 300U}) {
-    SystemSolver solver(start, positive);
+    SystemSolver solver(start(), positive());
     Model g;
     std::deque<Point> waiting;
     while (!solver.done()) {
@@ -119,7 +120,7 @@ void answers_may_be_late_shuffled_or_lost() {
 
 void answers_may_be_at_the_callers_points() {
   for (const bool rounding : {true, false}) {
-    SystemSolver solver(start, positive);
+    SystemSolver solver(start(), positive());
     Model g;
     while (!solver.done()) {
       Point x = solver.ask();
@@ -147,7 +148,7 @@ Fields save(SystemSolver& solver) {
 }
 
 void a_saved_state_goes_on_with_the_same_bits() {
-  SystemSolver solver(start, positive);
+  SystemSolver solver(start(), positive());
   Model g;
   while (!solver.done()) {
     if (solver.evaluations() % 37 == 0) {
@@ -158,12 +159,12 @@ void a_saved_state_goes_on_with_the_same_bits() {
     const Point x = solver.ask();
     CHECK(solver.tell(x, g(x)));
   }
-  const SystemResult unbroken = rmcore::solve(Model(), start, positive);
+  const SystemResult unbroken = rmcore::solve(Model(), start(), positive());
   CHECK(solver.result().root == unbroken.root && solver.result().low == unbroken.low);
 }
 
 void a_damaged_state_is_refused_or_harmless() {
-  SystemSolver solver(start, {.low = {0, 0}, .max_evals = 100});
+  SystemSolver solver(start(), {.low = {0, 0}, .max_evals = 100});
   Model g;
   CHECK(solver.run(g).evaluations == 100);
   const Fields sound = save(solver);
@@ -183,14 +184,14 @@ void a_damaged_state_is_refused_or_harmless() {
 }
 
 void memory_does_not_grow_with_the_run() {
-  SystemSolver solver(start, {.low = {0, 0}, .max_evals = 300'000});
+  SystemSolver solver(start(), {.low = {0, 0}, .max_evals = 300'000});
   check_root(solver.run(Model()), 0.001);
   CHECK(std::get<Point>(save(solver).at("system_state")).size() < 4000);
 }
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   solves_with_jacobian_and_covariance();
   solves_exact_equations_to_the_last_digits();
   stops_at_a_tolerance_for_each_unknown();

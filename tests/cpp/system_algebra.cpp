@@ -58,7 +58,7 @@ void whitening_gives_unit_noise() {
 }
 
 void scatter_finds_the_long_run_variance() {
-  std::mt19937_64 engine(1);
+  std::mt19937_64 engine(1);  // NOLINT(bugprone-random-generator-seed): tests repeat
   std::normal_distribution<double> normal;
   Scatter scatter(2);
   scatter.begin(1);
@@ -75,7 +75,7 @@ void scatter_finds_the_long_run_variance() {
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   inverse_ignores_the_order_and_units_of_rows();
   factors_rebuild_the_matrix();
   whitening_gives_unit_noise();

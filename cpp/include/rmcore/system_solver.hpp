@@ -75,7 +75,7 @@ class SystemSolver : public BasicSolver<SystemMethod> {
       SystemResult failed{{Estimate(dimension()), evaluations(), stages()}};
       failed.status =
           told.fault == Told::Fault::wrong_size ? Status::invalid_argument : Status::non_finite;
-      failed.last = x;
+      failed.last = std::move(x);
       return failed;
     }
     return result();
