@@ -1,8 +1,16 @@
-# Each source here is a test program of its own.
+function(add_test_program name source)
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} PRIVATE rmcore_own_flags)
+  target_compile_definitions(test_${name} PRIVATE ${ARGN})
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
-  add_executable(test_${name} ${source})
-  target_link_libraries(test_${name} PRIVATE rmcore_own_flags)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test_program(${name} ${source})
+endforeach()
+
+foreach(name mean_batch newton_batch robbins_monro)
+  add_test_program(${name}_without_vectors ${name}.cpp RMCORE_NO_VECTORS)
 endforeach()

@@ -13,7 +13,8 @@
 #endif
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__)
+#if defined(RMCORE_NO_VECTORS)  // takes the path of compilers that have none
+#elif defined(__GNUC__) && defined(__x86_64__)
 #define RMCORE_X86_VECTORS
 #ifdef __AVX2__
 #include <immintrin.h>

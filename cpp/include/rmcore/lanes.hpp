@@ -55,7 +55,7 @@ template <class L>
 using Element = std::conditional_t<Scalar<L>, L, double>;
 
 template <class L>
-inline constexpr std::size_t width = sizeof(L) / sizeof(Element<L>);
+inline constexpr std::size_t width = Scalar<L> ? 1 : sizeof(L) / 8;
 template <class V>
 inline constexpr std::size_t width<Pack<V>> = 4 * width<V>;
 
@@ -138,6 +138,8 @@ template <class M>
 RMCORE_INLINE M both(M a, M b) {
   if constexpr (Scalar<M>) {
     return a && b;
+  } else if constexpr (Packed<M>) {
+    RMCORE_EACH_PART(both(a.parts[i], b.parts[i]));
   } else {
     return a & b;
   }
@@ -235,7 +237,7 @@ RMCORE_INLINE L abs(L x) {
   } else if constexpr (Packed<L>) {
     RMCORE_EACH_PART(abs(x.parts[i]));
   } else {
-    return std::bit_cast<L>(std::bit_cast<Mask<L>>(x) & INT64_MAX);
+    return std::bit_cast<L>(std::bit_cast<Mask<L>>(x) & 0x7FFFFFFFFFFFFFFF);
   }
 }
 

@@ -54,7 +54,7 @@ class Group {
   static constexpr int usual_k = State::usual_k;
 
  public:
-  static constexpr std::size_t size = 128;
+  static constexpr std::size_t size = width > 1 ? 128 : 64;  // at most 64 vectors
 
   // The arrays are written before they are read.
   RMCORE_INLINE Group(const Target& target, const NewtonBatch& batch,
