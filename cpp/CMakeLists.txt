@@ -24,6 +24,9 @@ list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 # No link-time optimisation, which could move code from one instruction set's files to another's.
 pybind11_add_module(_core NO_EXTRAS ${binding_sources} kernels/dispatch.cpp)
 
+# Every file would compile pybind11's own functions again, which takes longer than all of ours.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+
 # Oldest set first: of the copies of a shared inline function, the linker keeps the first.
 foreach(isa IN LISTS instruction_sets)
   add_library(kernels_${isa} OBJECT ${kernel_sources})

@@ -199,7 +199,9 @@ py::object plain_running_mean(py::handle samples) {
   return {std::move(out)};
 }
 
-void bind(py::module_& module) {
+}  // namespace
+
+void bind_mean(py::module_& module) {
   bind_accumulator(module);
   module.def("reset", reset);
   module.def("settings", settings);
@@ -212,10 +214,6 @@ void bind(py::module_& module) {
   module.def("running_mean", running_mean);
   module.def("plain_running_mean", plain_running_mean);
 }
-
-const Submodule submodule("mean", bind);
-
-}  // namespace
 
 bool try_extend(MeanState& state, py::handle samples, bool is_one_sample) {
   if (!is_plain_array(samples)) return false;

@@ -34,10 +34,15 @@ PYBIND11_MODULE(_core, module) {
   if (const char* name = std::getenv("RMCORE_ISA"); name != nullptr && *name != '\0') {
     use_instruction_set(name);
   }
-  for (const Submodule* part = Submodule::first; part != nullptr; part = part->next) {
-    py::module_ submodule = module.def_submodule(part->name);
-    part->bind(submodule);
-  }
+  const auto add = [&](const char* name, void (*bind)(py::module_&)) {
+    py::module_ submodule = module.def_submodule(name);
+    bind(submodule);
+  };
+  add("mean", bind_mean);
+  add("newton", bind_newton);
+  add("robbins_monro", bind_robbins_monro);
+  add("solve", bind_solve);
+  add("targets", bind_targets);
 }
 
 }  // namespace rmcore::bindings

@@ -1,4 +1,4 @@
-// Each binding file fills a submodule of rmcore._core that it registers with a `Submodule`.
+// Each of these fills the submodule of rmcore._core that has its name.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -7,17 +7,10 @@ namespace rmcore::bindings {
 
 namespace py = pybind11;
 
-/// Define one at namespace scope. They form a list that the module walks when it is imported.
-struct Submodule {
-  Submodule(const char* submodule_name, void (*bind_contents)(py::module_&)) noexcept
-      : name(submodule_name), bind(bind_contents), next(first) {
-    first = this;
-  }
-
-  static inline const Submodule* first = nullptr;
-  const char* name;
-  void (*bind)(py::module_&);
-  const Submodule* next;
-};
+void bind_mean(py::module_& module);
+void bind_newton(py::module_& module);
+void bind_robbins_monro(py::module_& module);
+void bind_solve(py::module_& module);
+void bind_targets(py::module_& module);
 
 }  // namespace rmcore::bindings

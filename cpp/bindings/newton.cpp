@@ -19,7 +19,7 @@
 namespace rmcore::bindings {
 namespace {
 
-constexpr std::size_t block_size = 8192;  // a target's temporaries then stay in cache
+constexpr std::size_t array_block = 8192;  // a target's temporaries then stay in cache
 
 /// f and its derivative, which is None, True (f returns both) or a callable.
 struct Functions {
@@ -107,8 +107,8 @@ struct Observations {
 
 /// `arguments()` makes x and the params afresh for each call, as a target may keep or change them.
 template <class Arguments>
-Observations observe(Functions& functions, std::span<const py::ssize_t> shape,
-                     const Arguments& arguments) {
+Observations observe_all(Functions& functions, std::span<const py::ssize_t> shape,
+                         const Arguments& arguments) {
   py::object x;
   const auto call = [&](PythonTarget& target) {
     const std::vector<py::object> objects = arguments();
@@ -162,7 +162,7 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
                   const InputGuard& guard, std::vector<py::ssize_t> shape) {
   const NewtonBatch& batch = job.batch;
   const bool is_whole = params.empty();
-  const std::size_t stride = is_whole ? batch.size() : std::min(block_size, batch.size());
+  const std::size_t stride = is_whole ? batch.size() : std::min(array_block, batch.size());
   Interrupts interrupts;
   // NumPy asks for huge pages, which spares a large block most of its page faults.
   Doubles workspace(static_cast<py::ssize_t>(NewtonBlock<is_secant>::workspace_for(stride)));
@@ -189,7 +189,7 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
       } else {
         shape = {static_cast<py::ssize_t>(block.unfinished().size())};
       }
-      const Observations seen = observe(functions, shape, arguments);
+      const Observations seen = observe_all(functions, shape, arguments);
       guard.check();
       const double* const values = seen.values.data();
       const double* const slopes = seen.slopes ? seen.slopes->data() : nullptr;
@@ -215,13 +215,12 @@ py::object solve_python(py::handle description, py::handle f, py::handle fprime,
   return functions.cause();
 }
 
-void bind(py::module_& module) {
+}  // namespace
+
+void bind_newton(py::module_& module) {
   module.def("solve_one", solve_one);
   module.def("solve_python", solve_python);
   bind_native_newton(module);
 }
 
-const Submodule submodule("newton", bind);
-
-}  // namespace
 }  // namespace rmcore::bindings

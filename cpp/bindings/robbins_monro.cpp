@@ -148,7 +148,9 @@ class Job {
   RobbinsMonroJob core_;
 };
 
-void bind(py::module_& module) {
+}  // namespace
+
+void bind_robbins_monro(py::module_& module) {
   module.def("run_one", run_one);
   module.def("run_builtin", [](py::handle job, const py::tuple& description, std::uint64_t seed) {
     Job(job).run_builtin(description, seed);
@@ -161,7 +163,4 @@ void bind(py::module_& module) {
   });
 }
 
-const Submodule submodule("robbins_monro", bind);
-
-}  // namespace
 }  // namespace rmcore::bindings

@@ -235,7 +235,9 @@ auto bind_engine(py::module_& module, const char* name) {
       });
 }
 
-void bind(py::module_& module) {
+}  // namespace
+
+void bind_solve(py::module_& module) {
   const py::class_<Engine> base(module, "Engine", no_constructor());
   bind_engine<SystemSolver>(module, "SystemEngine");
   bind_engine<Solver>(module, "ScalarEngine")
@@ -250,7 +252,4 @@ void bind(py::module_& module) {
   bind_solve_loops(module);
 }
 
-const Submodule submodule("solve", bind);
-
-}  // namespace
 }  // namespace rmcore::bindings

@@ -16,9 +16,8 @@ Doubles evaluate(const py::tuple& description, py::handle x, py::ssize_t count) 
   return y;
 }
 
-void bind(py::module_& module) { module.def("evaluate", evaluate); }
-
-const Submodule submodule("targets", bind);
-
 }  // namespace
+
+void bind_targets(py::module_& module) { module.def("evaluate", evaluate); }
+
 }  // namespace rmcore::bindings
