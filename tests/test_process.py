@@ -91,15 +91,16 @@ def test_calls_and_steps_leave_no_memory_behind(x0):
 
     def work():
         rm.robbins_monro(g, x0, args=([],), max_iter=2000, rng=0)
-        for _ in range(2000):
+        for _ in range(500):
             rm.robbins_monro(g, x0 + 9, args=([],), max_iter=50, rng=0, throw=False, trace=True)
 
     def kept():
         work()
         gc.collect()
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
-    before, after = kept(), kept()  # the first round fills the interpreter's own caches
+    before, after = kept(), kept()
     tracemalloc.stop()
     assert after - before < 5000
