@@ -30,6 +30,7 @@ CFUNC = numba.cfunc("float64(float64, float64)")(shifted)
     "g",
     [
         numba.njit(shifted),
+        numba.njit(shifted, inline="always", fastmath=True),
         CFUNC,
         CFUNC.ctypes,
         LowLevelCallable(CFUNC.ctypes),

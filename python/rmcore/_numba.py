@@ -38,7 +38,7 @@ def wrap(
         raise ValueError(f"{name} would get {parameters} params; the limit is {MAX_NUMBERS - 1}")
     try:
         jitted = _dispatcher(function)
-        args = _all_arguments(jitted.py_func, 1 + parameters, args, rng)
+        args = all_arguments(jitted.py_func, 1 + parameters, args, rng)
         wrapper = _compile(jitted, integer, parameters, tuple(map(numba.typeof, args)), with_slope)
     except (NumbaError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
@@ -64,11 +64,18 @@ def _dispatcher(function: Any) -> Any:
     return numba.njit(function._sig, error_model=_error_model(function))(function.__wrapped__)
 
 
+def not_inlined(jitted: Any) -> Any:
+    """Return a function that may be called with *args, which Numba's inliner refuses."""
+    if jitted.targetoptions.get("inline", "never") == "never":
+        return jitted
+    return numba.jit(**jitted.targetoptions | {"inline": "never"})(jitted.py_func)
+
+
 def _error_model(cfunc: Any) -> str:
     return str(cfunc._compiler.targetoptions.get("error_model", "python"))
 
 
-def _all_arguments(
+def all_arguments(
     function: Callable[..., Any], leading: int, args: tuple[Any, ...], rng: object
 ) -> tuple[Any, ...]:
     """Return what follows x and the parameters, by position, with `rng` and defaults in place."""
@@ -105,6 +112,7 @@ def _compile(
     first = types.int64 if integer else types.float64
     parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
     _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
+    jitted = not_inlined(jitted)
 
     @intrinsic
     def read_parameters(_: Any, numbers: Any) -> Any:

@@ -19,13 +19,14 @@ def wrap(
     """Return a target that ignores its number, and sets `buffers[1]` to g at `buffers[0]`."""
     if not numba.extending.is_jitted(g):
         raise TypeError("a cfunc takes one number, so x0 cannot be a vector; use numba.njit")
-    rest = _numba._all_arguments(g.py_func, 1, args, rng)
+    rest = _numba.all_arguments(g.py_func, 1, args, rng)
     return _numba.wrap(_through_buffers(g, integer), "g", (*buffers, rest), 0, None, False, False)
 
 
 @functools.lru_cache(maxsize=128)
 def _through_buffers(g: Any, integer: bool) -> Any:
     kind = np.int64 if integer else np.float64
+    g = _numba.not_inlined(g)
 
     @numba.njit
     def evaluate(_: float, x: Any, y: Any, rest: Any) -> float:
