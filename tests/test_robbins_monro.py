@@ -151,6 +151,16 @@ def test_target_may_keep_and_change_its_array():
     assert x0.tolist() == [3, 5]
 
 
+@pytest.mark.parametrize("harm", [lambda x: x.setflags(write=False), lambda x: x.fill(np.nan)])
+def test_target_may_spoil_an_array_that_it_does_not_keep(harm):
+    def g(x):
+        y = x - 1
+        harm(x)
+        return y
+
+    assert rm.robbins_monro(g, [3, 5], schedule=[0.5] * 3).root.tolist() == [1.25, 1.5]
+
+
 def test_target_may_resize_its_array_and_call_the_solver():
     def g(x):
         y = x - rm.robbins_monro(line, 0.0, max_iter=2).root

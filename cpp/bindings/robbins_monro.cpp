@@ -22,6 +22,12 @@ T* output(py::handle array) {
   return static_cast<T*>(py::reinterpret_borrow<py::array>(array).mutable_data());
 }
 
+/// Whether an array that a target has had is ours alone again, and laid out as it was.
+bool is_reusable(const Doubles& array, std::span<const py::ssize_t> shape) {
+  return array.ref_count() == 1 && Doubles::check_(array) && array.owndata() && array.writeable() &&
+         std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
+}
+
 void report_progress(Interrupts& interrupts, py::handle progress) {
   interrupts.on_check = [&interrupts, progress] { progress(interrupts.done()); };
 }
@@ -110,12 +116,11 @@ class Job {
         kernels.new_lockstep(core_, x.mutable_data()), kernels.delete_lockstep);
     for (std::int64_t k = 1;; ++k) {
       const double size = schedule_(k);
-      Doubles next(shape);  // g may keep or change the array that it was given
       const Doubles y = target.array(target.call(x), x, shape);
-      if (!kernels.advance_lockstep(lockstep.get(), y.data(), size, next.mutable_data())) {
+      if (!is_reusable(x, shape)) x = Doubles(shape);
+      if (!kernels.advance_lockstep(lockstep.get(), y.data(), size, x.mutable_data())) {
         return py::make_tuple(k, target.cause());
       }
-      x = std::move(next);
       interrupts_.count(static_cast<std::int64_t>(runs_));
       interrupts_.poll();
     }
