@@ -41,7 +41,7 @@ def iterates(
     if log:
         ax.set(xscale="log", yscale="log")
     else:
-        ax.locator_params(axis="x", integer=True)
+        _count_along_x(ax)
     for (label, _), runs in zip(labelled, series, strict=True):
         _draw(ax, runs, label, first=int(log), log=log)
     _frame_successes(ax, [result for _, result in labelled], series, log)
@@ -81,9 +81,15 @@ def means(
     if truth is not None:
         level = _arguments.finite_number(truth, "truth")
         name(ax.axhline(level, color="black", linestyle="--", linewidth=1), "true mean")
+    _count_along_x(ax)
     ax.set(xlabel="samples so far", ylabel="value")
     legend(ax)
     return ax
+
+
+def _count_along_x(ax: "Axes") -> None:
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=True, nbins=5)  # few, since large counts are wide
 
 
 def _as_columns(values: FloatArray) -> FloatArray:
