@@ -1,13 +1,12 @@
 #include "rmcore/mean.hpp"
 
 #include <array>
-#include <cstdlib>
 #include <limits>
 #include <list>
-#include <new>
 #include <type_traits>
 #include <vector>
 
+#include "allocations.hpp"
 #include "check.hpp"
 
 namespace {
@@ -15,7 +14,6 @@ namespace {
 using rmcore::Status;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-std::size_t allocations = 0;
 
 template <class... Numbers>
 rmcore::Mean<> mean_of(Numbers... numbers) {
@@ -109,16 +107,6 @@ void nothing_is_allocated() {
 }
 
 }  // namespace
-
-// Not inlined, or GCC would see `new` paired with `free` and warn.
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(size)) return memory;
-  throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 int main() {
   known_answers();

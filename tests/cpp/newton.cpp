@@ -2,21 +2,18 @@
 #include "rmcore/newton.hpp"
 
 #include <cmath>
-#include <cstdlib>
 #include <limits>
-#include <new>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include "allocations.hpp"
 #include "check.hpp"
 
 namespace {
 
 using rmcore::newton;
 using rmcore::Status;
-
-int allocations = 0;
 
 template <class T>
 void finds_roots() {
@@ -100,15 +97,8 @@ void survives_garbage() {
 
 }  // namespace
 
-void* operator new(std::size_t size) {
-  ++allocations;
-  return std::malloc(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-
 int main() {  // NOLINT(bugprone-exception-escape)
-  const int before = allocations;
+  const std::size_t before = allocations;
   finds_roots<double>();
   finds_roots<float>();
   names_failures<double>();

@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "allocations.hpp"
 #include "check.hpp"
 #include "rmcore/robbins_monro/lockstep.hpp"
 #include "rmcore/robbins_monro_batch.hpp"
@@ -106,8 +107,10 @@ void an_exception_in_any_thread_comes_through() {
 }  // namespace
 
 int main() {  // NOLINT(bugprone-exception-escape)
+  const std::size_t before = allocations;
   one_run();
   floats_stay_floats_and_inside_the_bounds();
+  CHECK(allocations == before);
   bad_arguments_are_a_status();
   every_driver_gives_the_single_run();
   a_seed_fixes_the_bits();
