@@ -16,7 +16,8 @@ namespace rmcore {
 struct Execution {
   /// The most threads to use; 0 means one for each core. Small jobs use one regardless.
   unsigned threads = 0;
-  /// Called on the caller's thread between tasks and while it waits. Throw from it to cancel.
+  /// Called on the caller's thread before the tasks, between them and while it waits. Throw from
+  /// it to cancel.
   std::function<void()> poll{};
 };
 
@@ -50,6 +51,7 @@ void parallel_for(std::size_t count, double nanoseconds_each, const Execution& e
     }
   };
 
+  poll();  // the other threads may take every task
   const std::size_t threads =
       std::min(count, threads_for(static_cast<double>(count) * nanoseconds_each, execution));
   std::vector<std::future<void>> workers;  // their destructors wait, also when this throws
