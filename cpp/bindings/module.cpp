@@ -41,6 +41,7 @@ PYBIND11_MODULE(_core, module) {
   add("mean", bind_mean);
   add("newton", bind_newton);
   add("robbins_monro", bind_robbins_monro);
+  add("schedules", bind_schedules);
   add("solve", bind_solve);
   add("targets", bind_targets);
 }

@@ -10,6 +10,7 @@ namespace py = pybind11;
 void bind_mean(py::module_& module);
 void bind_newton(py::module_& module);
 void bind_robbins_monro(py::module_& module);
+void bind_schedules(py::module_& module);
 void bind_solve(py::module_& module);
 void bind_targets(py::module_& module);
 

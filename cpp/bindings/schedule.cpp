@@ -2,6 +2,9 @@
 
 #include <string>
 
+#include "kernels/dispatch.hpp"
+#include "kernels/schedules.hpp"
+
 namespace rmcore::bindings {
 namespace {
 
@@ -22,7 +25,11 @@ Schedule::Kind read(py::handle description) {
 
 template <class Builtin>
 void fill_from(const Builtin& schedule, std::int64_t k, std::span<double> steps) {
-  for (double& step : steps) step = schedule(k++);
+  fill_steps(schedule, k, steps);
+}
+
+void fill_from(const Power& schedule, std::int64_t k, std::span<double> steps) {
+  kernels::active<kernels::ScheduleKernels>().fill_power(schedule, k, steps);
 }
 
 void fill_from(std::span<const double> listed, std::int64_t first, std::span<double> steps) {
@@ -54,6 +61,12 @@ Schedule::Schedule(py::handle description) : kind_(read(description)) {}
 
 void Schedule::fill(std::int64_t first, std::span<double> steps) const {
   std::visit([&](const auto& schedule) { fill_from(schedule, first, steps); }, kind_);
+}
+
+void bind_schedules(py::module_& module) {
+  module.def("power_law", py::vectorize([](double gain, double exponent, double offset, double k) {
+               return Power{gain, exponent, offset}.at(k);
+             }));
 }
 
 }  // namespace rmcore::bindings

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rmcore import _arguments
+from rmcore._core import schedules as core
 
 __all__ = ["Constant", "Harmonic", "Power", "Schedule"]
 
@@ -29,11 +30,10 @@ class _PowerLaw:
 
     def __call__(self, k: ArrayLike) -> Any:
         """Return step k, or an array of steps for an array of k."""
-        gain, exponent, offset = self._law
         index = _arguments.real_values(k, "k")
         if np.any(index < 1):
             raise ValueError(f"k counts steps from 1, and got {np.min(index)}")
-        return gain / (index + offset) ** exponent
+        return core.power_law(*self._law, index)
 
     @property
     def meets_conditions(self) -> bool:

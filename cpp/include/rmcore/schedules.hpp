@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
+
+#include "rmcore/elementary.hpp"
 
 namespace rmcore {
 
@@ -23,8 +27,19 @@ struct Power {
   double exponent = 2.0 / 3;
   double offset = 0;
 
-  [[nodiscard]] double operator()(std::int64_t k) const {
-    return gain / std::pow(static_cast<double>(k) + offset, exponent);
+  [[nodiscard]] double operator()(std::int64_t k) const { return at(static_cast<double>(k)); }
+
+  /// For any real k.
+  [[nodiscard]] double at(double k) const {
+    const double base = k + offset;
+    if (exponent == 1) return gain / base;
+    return is_ordinary(base) ? gain * lanes::pow(base, -exponent) : gain / std::pow(base, exponent);
+  }
+
+  /// Whether our own power covers this base and those after it. The C library's is slower, and its
+  /// last bit depends on the platform.
+  [[nodiscard]] bool is_ordinary(double base) const {
+    return std::abs(exponent) <= 2 && exponent != 1 && base >= 0x1p-400 && base <= 0x1p400;
   }
 };
 
@@ -38,4 +53,27 @@ struct Constant {
   return step >= 0 && step <= std::numeric_limits<double>::max();
 }
 
+inline namespace RMCORE_ISA {
+
+/// Writes the steps from `k` on.
+template <class Schedule>
+void fill_steps(const Schedule& schedule, std::int64_t k, std::span<double> steps) {
+  for (double& step : steps) step = schedule(k++);
+}
+
+inline void fill_steps(const Power schedule, std::int64_t k, std::span<double> steps) {
+  using L = lanes::NativePack;
+  std::size_t done = 0;
+  if (schedule.is_ordinary(static_cast<double>(k) + schedule.offset)) {
+    const std::size_t whole = steps.size() - steps.size() % lanes::width<L>;
+    for (double& base : steps.first(whole)) base = static_cast<double>(k++) + schedule.offset;
+    for (; done < whole; done += lanes::width<L>) {
+      const L power = lanes::pow(lanes::load<L>(&steps[done]), -schedule.exponent);
+      lanes::store(&steps[done], power * schedule.gain);
+    }
+  }
+  for (double& step : steps.subspan(done)) step = schedule(k++);
+}
+
+}  // namespace RMCORE_ISA
 }  // namespace rmcore

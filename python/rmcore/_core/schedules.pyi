@@ -1,0 +1,3 @@
+from rmcore._arguments import Column
+
+def power_law(gain: float, exponent: float, offset: float, k: Column, /) -> Column: ...
