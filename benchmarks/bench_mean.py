@@ -100,7 +100,13 @@ def variance_row(name, x, **options):
     elif x.ndim == 2 and x.flags.f_contiguous:
         frame = pl.DataFrame(x)
         peers["Polars `var`"] = lambda: frame.var().row(0)
-    return per_value(f"`Mean.extend`, {name}", x, lambda: extended(x).variance, peers, **options)
+
+    def ours():  # one Python call, as for the peers
+        mean = rm.Mean()
+        mean.extend(x)
+        return mean.variance
+
+    return per_value(f"`Mean.extend`, {name}", x, ours, peers, **options)
 
 
 def weighted_variance(x, w):
@@ -134,6 +140,8 @@ def extend_rows():
         name = f"`Mean.extend`, {label} values, beside a mean alone"
         yield per_value(name, x, lambda x=x: extended(x).value, {"`np.mean`": x.mean}, goal=1)
     yield variance_row("100 values", draw(100))
+    yield variance_row("1,000 values", draw(1000))
+    yield variance_row("100 x 10", draw(100, 10))
     yield variance_row("1e6 values", draw(10**6))
     yield variance_row("float32", draw(USUAL).astype(np.float32), rtol=1e-6)
     yield variance_row("int64", rng.integers(0, 1000, USUAL))
@@ -219,6 +227,8 @@ def running_rows():
             goal=goal,
         )
     yield running_row("100 values", draw(100))
+    yield running_row("1,000 values", draw(1000))
+    yield running_row("100 x 10", draw(100, 10))
     yield running_row("1e6 values", draw(10**6))
     yield running_row("float32", draw(USUAL).astype(np.float32))
     yield running_row("300,000 x 3", draw(300_000, 3))

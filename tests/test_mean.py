@@ -229,7 +229,9 @@ def test_long_running_means_carry_gaps_and_weights_across_chunks():
     assert_equal(rm.running_mean(x[:, 0]), np.repeat([1, inf, nan], [5, 589_995, 10_000]))
 
 
-@pytest.mark.parametrize("shape", [(5,), (1001,), (700_001,), (9, 531), (40_001, 19), (1100, 601)])
+@pytest.mark.parametrize(
+    "shape", [(5,), (1001,), (700_001,), (301, 3), (9, 531), (40_001, 19), (1100, 601)]
+)
 def test_same_bits_on_every_instruction_set_and_thread_count(shape, on_each_instruction_set):
     rng = np.random.default_rng(0)
     x, w = rng.normal(2.2, 1, shape), rng.random(shape[0])
@@ -242,6 +244,7 @@ def test_same_bits_on_every_instruction_set_and_thread_count(shape, on_each_inst
             (x, w, {}),
             (gappy, None, {"nan_policy": "omit"}),
             (x, None, {"schedule": Constant(0.01)}),
+            (x, None, {"schedule": Power()}),
         ]:
             mean = rm.Mean(**options)
             mean.extend(samples, weights, threads=threads)
@@ -250,6 +253,45 @@ def test_same_bits_on_every_instruction_set_and_thread_count(shape, on_each_inst
         return hash(b"".join(each.tobytes() for each in found))
 
     assert len({*on_each_instruction_set(compute), compute(1), compute(3)}) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"nan_policy": "omit"}, {"schedule": Power(offset=1)}])
+@pytest.mark.parametrize("rows", [1, 2, 11, 300])
+@pytest.mark.parametrize("columns", [2, 3, 4, 5, 7, 257])
+def test_each_column_runs_as_it_would_alone(columns, rows, options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 1, (rows, columns))
+    x[:, 0] = 0.1
+    x[rng.random(x.shape) < (0.3 if "nan_policy" in options else 0.002)] = nan
+    alone = np.column_stack([rm.running_mean(column.copy(), **options) for column in x.T])
+    for layout in x, np.asfortranarray(x), x.astype(">f8"), np.pad(x, 1)[1:-1, 1:-1]:
+        found = rm.running_mean(layout, **options)
+        np.testing.assert_allclose(found, alone, rtol=2e-15)
+        np.testing.assert_equal(found[:, 0], alone[:, 0])
+        if "nan_policy" in options:
+            gaps = np.isnan(x[1:])
+            np.testing.assert_equal(found[1:][gaps], found[:-1][gaps])
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -1])
+@pytest.mark.parametrize("order", "CF")
+def test_any_axis_of_three(axis, order):
+    x = np.asarray(np.random.default_rng(0).integers(9, size=(4, 5, 6)), order=order)
+    along = np.moveaxis(np.arange(1, x.shape[axis] + 1)[:, None, None], 0, axis)
+    np.testing.assert_equal(rm.running_mean(x, axis=axis), x.cumsum(axis) / along)
+    for weights in along.ravel(), np.broadcast_to(along, x.shape):
+        weighted = rm.running_mean(x, axis=axis, weights=weights)
+        np.testing.assert_equal(weighted, (x * along).cumsum(axis) / along.cumsum(axis))
+
+
+def test_a_subclass_is_constructed_by_its_own_init():
+    class Tracker(rm.Mean):
+        def __init__(self):
+            super().__init__(Constant(0.5))
+
+    tracker = Tracker()
+    tracker.extend(np.array([4, 8, 2]))
+    assert tracker.value == 4
 
 
 def test_repr():

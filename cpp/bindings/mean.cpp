@@ -1,12 +1,12 @@
-// What Python does with whole means: many samples, merges, copies, storage and running means.
+// What Python does with whole means: many samples, merges, copies and storage.
 #include <algorithm>
 #include <cstdint>
 #include <string>
 
 #include "bindings/mean_job.hpp"
+#include "bindings/mean_numbers.hpp"
 #include "bindings/mean_state.hpp"
 #include "rmcore/mean/extend.hpp"
-#include "rmcore/mean/scan.hpp"
 #include "rmcore/mean/storage.hpp"
 
 namespace rmcore::bindings {
@@ -90,18 +90,16 @@ Fault extend(MeanState& state, const MeanJob& job, const Shape& shape, unsigned 
 int extend_from_python(py::handle mean, const py::array& samples, py::handle mask,
                        py::handle weights, unsigned threads) {
   MeanState& state = state_of(mean);
-  const MeanJob job(samples, mask, weights, state.description, state.nan_policy);
+  const MeanJob job(samples, 0, mask, weights, state.description, state.nan_policy);
   const Shape shape(samples.shape() + 1, samples.shape() + samples.ndim());
   return static_cast<int>(extend(state, job, shape, threads));
 }
 
-NanPolicy nan_policy_of(unsigned index) { return static_cast<NanPolicy>(std::min(index, 2U)); }
-
 /// Empties the mean, and gives it these settings.
-void reset(py::handle mean, py::object schedule, py::object description, unsigned nan_policy,
+void reset(py::handle mean, py::object schedule, py::object description, py::handle nan_policy,
            py::handle initial) {
   MeanState fresh{
-      {}, 0, nan_policy_of(nan_policy), {}, std::move(description), std::move(schedule)};
+      {}, 0, nan_policy_named(nan_policy), {}, std::move(description), std::move(schedule)};
   if (!fresh.description.is_none()) fresh.steps.emplace(fresh.description);
   if (!initial.is_none()) {
     const auto starts = initial.cast<Doubles>();
@@ -115,7 +113,8 @@ void reset(py::handle mean, py::object schedule, py::object description, unsigne
 
 py::tuple settings(py::handle mean) {
   const MeanState& state = state_of(mean);
-  return py::make_tuple(state.schedule, static_cast<int>(state.nan_policy));
+  return py::make_tuple(state.schedule,
+                        nan_policy_names[static_cast<std::size_t>(state.nan_policy)]);
 }
 
 /// Returns the revision that was copied.
@@ -170,39 +169,12 @@ void load(py::handle mean, const Doubles& stored) {
   commit(state_of(mean), std::move(elements));
 }
 
-Fault scan(MeanJob& job, std::span<const double> starts, py::array_t<double>& out,
-           unsigned threads) {
-  const means::Output<double> output{out.mutable_data(), job.layout_of(out)};
-  return job.run(threads, true, [&](const Execution& execution) {
-    return means::Scan(job.get(), starts, output, execution).run();
-  });
-}
-
-/// `out` has the shape of `samples`, and `initial` one number, one for each element, or none.
-int running_mean(const py::array& samples, py::handle mask, py::handle weights,
-                 py::object description, unsigned nan_policy, const Doubles& initial,
-                 py::array_t<double> out, unsigned threads) {
-  MeanJob job(samples, mask, weights, std::move(description), nan_policy_of(nan_policy));
-  if (shape_of(out) != shape_of(samples)) throw py::value_error("out has the wrong shape");
-  const std::vector<double> starts(initial.data(), initial.data() + initial.size());
-  return static_cast<int>(scan(job, starts, out, threads));
-}
-
-/// The commonest call needs no checks in Python. Any other samples give None.
-py::object plain_running_mean(py::handle samples) {
-  if (!is_plain_array(samples)) return py::none();
-  const auto array = py::reinterpret_borrow<py::array>(samples);
-  if (array.ndim() != 1) return py::none();
-  py::array_t<double> out(array.shape(0));
-  MeanJob job(array, py::none(), py::none(), py::none(), NanPolicy::propagate);
-  scan(job, {}, out, 0);
-  return {std::move(out)};
-}
-
 }  // namespace
 
 void bind_mean(py::module_& module) {
   bind_accumulator(module);
+  bind_numbers(module);
+  bind_running_mean(module);
   module.def("reset", reset);
   module.def("settings", settings);
   module.def("extend", extend_from_python);
@@ -211,16 +183,14 @@ void bind_mean(py::module_& module) {
   module.def("replace", replace);
   module.def("dump", dump);
   module.def("load", load);
-  module.def("running_mean", running_mean);
-  module.def("plain_running_mean", plain_running_mean);
 }
 
 bool try_extend(MeanState& state, py::handle samples, bool is_one_sample) {
   if (!is_plain_array(samples)) return false;
   const auto array = py::reinterpret_borrow<py::array>(samples);
   if (array.ndim() == 0) return false;
-  const MeanJob job(array, py::none(), py::none(), state.description, state.nan_policy,
-                    is_one_sample);
+  const MeanJob job(array, is_one_sample ? MeanJob::one_sample : 0, py::none(), py::none(),
+                    state.description, state.nan_policy);
   const Shape shape(array.shape() + (is_one_sample ? 0 : 1), array.shape() + array.ndim());
   return extend(state, job, shape, 0) == Fault::none;
 }

@@ -1,11 +1,13 @@
-// The base class of rmcore.Mean, and its entry points for Python's own numbers. They use the C API
-// because pybind11's dispatch would take three times as long as an update.
+// The base class of rmcore.Mean, and its entry points for plain numbers and arrays. They use the C
+// API because pybind11's dispatch would take three times as long as an update.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <new>
 #include <utility>
 
+#include "bindings/mean_job.hpp"
+#include "bindings/mean_numbers.hpp"
 #include "bindings/mean_state.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/mean.hpp"
@@ -21,22 +23,8 @@ struct Accumulator {
 };
 
 PyTypeObject* accumulator_type = nullptr;
-PyTypeObject* numpy_floating = nullptr;
-PyTypeObject* numpy_integer = nullptr;
-PyTypeObject* numpy_bool = nullptr;
-PyTypeObject* numpy_duration = nullptr;  // which NumPy counts among the integers
 
 MeanState& unchecked_state(PyObject* self) { return reinterpret_cast<Accumulator*>(self)->state; }
-
-template <class Call>
-PyObject* translating_exceptions(const Call& call) {
-  try {
-    return call().release().ptr();
-  } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
-  }
-}
 
 /// There is no uninitialised accumulator: a new one is an empty sample mean.
 PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*keywords*/) {
@@ -65,31 +53,6 @@ void destroy(PyObject* self) {
   unchecked_state(self).~MeanState();
   type->tp_free(self);
   Py_DECREF(type);
-}
-
-bool read_other_number(PyObject* object, double& number) {
-  PyTypeObject* type = Py_TYPE(object);
-  if (type == &PyLong_Type || type == &PyBool_Type) {
-    number = PyLong_AsDouble(object);
-  } else if (PyFloat_Check(object)) {
-    number = PyFloat_AS_DOUBLE(object);
-  } else if (!PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type != numpy_duration &&
-             (PyType_IsSubtype(type, numpy_floating) || PyType_IsSubtype(type, numpy_integer) ||
-              type == numpy_bool)) {
-    number = PyFloat_AsDouble(object);
-  } else {
-    return false;
-  }
-  if (number != -1 || PyErr_Occurred() == nullptr) return true;
-  PyErr_Clear();
-  return false;
-}
-
-/// Reads a builtin or NumPy real number, without running any Python code.
-inline bool read_number(PyObject* object, double& number) {
-  if (!PyFloat_CheckExact(object)) return read_other_number(object, number);
-  number = PyFloat_AS_DOUBLE(object);
-  return true;
 }
 
 /// A schedule may raise, or change the mean while it is being called.
@@ -124,6 +87,14 @@ inline bool try_update(MeanState& state, PyObject* sample, PyObject* weight_obje
   return true;
 }
 
+/// Hands a call to the method in Python that takes every kind of argument.
+py::object call_general(const char* name, PyObject* self, PyObject* const* args,
+                        Py_ssize_t positional, PyObject* names) {
+  const py::object general = py::handle(self).attr(name);
+  return py::reinterpret_steal<py::object>(
+      PyObject_Vectorcall(general.ptr(), args, static_cast<std::size_t>(positional), names));
+}
+
 PyObject* update(PyObject* self, PyObject* const* args, Py_ssize_t positional, PyObject* names) {
   const Py_ssize_t named = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
   const bool has_weight =
@@ -135,32 +106,54 @@ PyObject* update(PyObject* self, PyObject* const* args, Py_ssize_t positional, P
         try_update(unchecked_state(self), args[0], has_weight ? args[1] : nullptr)) {
       return py::none();
     }
-    const py::object general = py::handle(self).attr("_update");
-    return py::reinterpret_steal<py::object>(
-        PyObject_Vectorcall(general.ptr(), args, static_cast<std::size_t>(positional), names));
+    return call_general("_update", self, args, positional, names);
   });
 }
 
-PyObject* try_extend_method(PyObject* self, PyObject* samples) {
-  return translating_exceptions(
-      [&] { return py::bool_(try_extend(unchecked_state(self), samples, false)); });
+PyObject* extend_method(PyObject* self, PyObject* const* args, Py_ssize_t positional,
+                        PyObject* names) {
+  const bool is_plain =
+      names == nullptr && (positional == 1 || (positional == 2 && args[1] == Py_None));
+  return translating_exceptions([&]() -> py::object {
+    if (is_plain && try_extend(unchecked_state(self), args[0], false)) return py::none();
+    return call_general("_extend", self, args, positional, names);
+  });
 }
 
-PyObject* clear_method(PyObject* self, PyObject* /*unused*/) {
-  clear(self);
-  Py_RETURN_NONE;
+PyMethodDef quick_methods[] = {
+    {"update", as_c_function(update), METH_FASTCALL | METH_KEYWORDS,
+     "update($self, /, x, weight=None)\n--\n\nTake one sample, a number or an array."},
+    {"extend", as_c_function(extend_method), METH_FASTCALL | METH_KEYWORDS,
+     "extend($self, /, samples, weights=None, *, threads=None)\n--\n\n"
+     "Take many samples: along axis 0 of an array, or from any iterable.\n\n"
+     "A Dask array is reduced where its chunks are.\n\n"
+     "Args:\n"
+     "    weights: One for each sample, or one for each of their numbers.\n"
+     "    threads: The most to use on a large array. By default, one for each core."}};
+
+/// Calls the class. With no arguments `__init__` has nothing to do, and would take most of the
+/// time.
+PyObject* construct(PyObject* type, PyObject* const* args, std::size_t flags, PyObject* names) {
+  auto self = py::reinterpret_steal<py::object>(
+      create(reinterpret_cast<PyTypeObject*>(type), nullptr, nullptr));
+  const Py_ssize_t positional = PyVectorcall_NARGS(flags);
+  if (!self || (positional == 0 && names == nullptr)) return self.release().ptr();
+  return translating_exceptions([&] {
+    return call_general("__init__", self.ptr(), args, positional, names) ? self : py::object();
+  });
 }
 
-PyMethodDef update_definition = {
-    "update", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(update)),
-    METH_FASTCALL | METH_KEYWORDS,
-    "update($self, /, x, weight=None)\n--\n\nTake one sample, a number or an array."};
-
-/// CPython's quickest call needs a method made for the exact class, so subclasses get their own.
-PyObject* add_update_to_subclass(PyObject* subclass, PyObject* /*unused*/) {
-  const auto method = py::reinterpret_steal<py::object>(
-      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(subclass), &update_definition));
-  if (!method || PyObject_SetAttrString(subclass, "update", method.ptr()) != 0) return nullptr;
+/// CPython's quickest calls need methods that were made for the exact class. Its own subclasses
+/// inherit the methods, but are constructed in the usual way.
+PyObject* specialize(PyObject* subclass, PyObject* /*unused*/) {
+  auto* type = reinterpret_cast<PyTypeObject*>(subclass);
+  for (PyMethodDef& definition : quick_methods) {
+    const auto method = py::reinterpret_steal<py::object>(PyDescr_NewMethod(type, &definition));
+    if (!method || PyObject_SetAttrString(subclass, definition.ml_name, method.ptr()) != 0) {
+      return nullptr;
+    }
+  }
+  type->tp_vectorcall = construct;
   Py_RETURN_NONE;
 }
 
@@ -233,25 +226,7 @@ PyGetSetDef statistics[] = {
      "The number of samples: an int, or an array if some elements have left out more.", nullptr},
     {}};
 
-PyMethodDef methods[] = {update_definition,
-                         {"_try_extend", try_extend_method, METH_O, nullptr},
-                         {"_clear", clear_method, METH_NOARGS, nullptr},
-                         {"_own_update", add_update_to_subclass, METH_CLASS | METH_NOARGS, nullptr},
-                         {}};
-
-/// Fills `numbers` from the iterator. Returns how many it wrote, and a tuple that holds the item
-/// that stopped it, if one did by not being a plain number.
-py::tuple read_numbers(const py::iterator& items, py::array_t<double, py::array::c_style> numbers) {
-  const std::span<double> to = mutable_view(numbers);
-  std::size_t written = 0;
-  for (; written < to.size(); ++written) {
-    auto item = py::reinterpret_steal<py::object>(PyIter_Next(items.ptr()));
-    if (!item) break;
-    if (!read_number(item.ptr(), to[written])) return py::make_tuple(written, py::make_tuple(item));
-  }
-  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
-  return py::make_tuple(written, py::tuple());
-}
+PyMethodDef methods[] = {{"_specialize", specialize, METH_CLASS | METH_NOARGS, nullptr}, {}};
 
 }  // namespace
 
@@ -263,15 +238,6 @@ MeanState& state_of(py::handle accumulator) {
 }
 
 void bind_accumulator(py::module_& module) {
-  const auto as_type = [](py::object type) {
-    return reinterpret_cast<PyTypeObject*>(type.release().ptr());
-  };
-  const py::module_ numpy = py::module_::import("numpy");
-  numpy_floating = as_type(numpy.attr("floating"));
-  numpy_integer = as_type(numpy.attr("integer"));
-  numpy_bool = as_type(numpy.attr("bool_"));
-  numpy_duration = as_type(numpy.attr("timedelta64"));
-
   PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
                          {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
                          {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
@@ -283,9 +249,8 @@ void bind_accumulator(py::module_& module) {
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
   const auto type = py::reinterpret_steal<py::object>(PyType_FromSpec(&spec));
   if (!type) throw py::error_already_set();
-  accumulator_type = as_type(type);
+  accumulator_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   module.attr("Accumulator") = type;
-  module.def("read_numbers", read_numbers, py::arg(), py::arg().noconvert());
 }
 
 }  // namespace rmcore::bindings

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <list>
 #include <optional>
 #include <vector>
@@ -21,6 +22,34 @@ inline bool is_plain_array(py::handle object) {
   if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
   const char kind = py::reinterpret_borrow<py::array>(object).dtype().kind();
   return kind == 'f' || kind == 'i' || kind == 'u' || kind == 'b';
+}
+
+/// Python's names for the policies, in their order.
+inline constexpr const char* nan_policy_names[] = {"propagate", "omit", "raise"};
+
+inline NanPolicy nan_policy_named(py::handle name) {
+  for (std::uint8_t i = 0; PyUnicode_Check(name.ptr()) && i < std::size(nan_policy_names); ++i) {
+    if (PyUnicode_CompareWithASCIIString(name.ptr(), nan_policy_names[i]) == 0) return NanPolicy{i};
+  }
+  throw py::value_error(
+      py::str("nan_policy must be 'propagate', 'omit' or 'raise', not {!r}").format(name));
+}
+
+/// The C API lists functions of every signature under this type.
+template <class Function>
+PyCFunction as_c_function(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+/// For a function that the C API calls.
+template <class Call>
+PyObject* translating_exceptions(const Call& call) {
+  try {
+    return call().release().ptr();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
 }
 
 /// Held while a job may call Python. Each job has large buffers on the stack, so jobs that start
@@ -47,12 +76,16 @@ class NestingGuard {
 
 class MeanJob {
  public:
-  /// Each array has the samples along axis 0, unless it is one sample. All but `samples` may be
-  /// None.
-  MeanJob(const py::array& samples, py::handle mask, py::handle weights, py::object description,
-          NanPolicy nan_policy, bool is_one_sample = false)
-      : description_(std::move(description)), sample_axes_(is_one_sample ? 0 : 1) {
-    if (samples.ndim() == 0) throw py::value_error("samples must have an axis");
+  /// In place of an axis: the array is one sample.
+  static constexpr py::ssize_t one_sample = std::numeric_limits<py::ssize_t>::max();
+
+  /// The samples follow one another along `axis`. All but `samples` may be None.
+  MeanJob(const py::array& samples, py::ssize_t axis, py::handle mask, py::handle weights,
+          py::object description, NanPolicy nan_policy)
+      : description_(std::move(description)), axis_(axis) {
+    if (axis != one_sample && (axis < 0 || axis >= samples.ndim())) {
+      throw py::value_error("samples must have an axis");
+    }
     if (!description_.is_none()) set_schedule();
     job_.kernels = &kernels_->loops;
     job_.nan_policy = nan_policy;
@@ -85,22 +118,26 @@ class MeanJob {
 
   /// Merges the axes of a sample into runs of evenly spaced columns.
   means::Layout layout_of(const py::array& array) {
+    const py::ssize_t along = array.ndim() == 1 && axis_ != one_sample ? 0 : axis_;
+    const auto before = [along](py::ssize_t axis) { return axis - (axis - 1 == along ? 2 : 1); };
+    const py::ssize_t* lengths = array.shape();
+    const py::ssize_t* strides = array.strides();
     means::Layout layout{1, 1, 0, 0};
-    if (sample_axes_ > 0) layout = {static_cast<std::size_t>(array.shape(0)), 1, array.strides(0)};
-    py::ssize_t axis = array.ndim() - 1;
-    for (py::ssize_t run = 1; axis >= sample_axes_; run *= array.shape(axis--)) {
-      if (run == 1) layout.column_stride = array.strides(axis);
-      if (array.shape(axis) != 1 && array.strides(axis) != run * layout.column_stride) break;
-      layout.columns *= static_cast<std::size_t>(array.shape(axis));
+    if (along != one_sample) layout = {static_cast<std::size_t>(lengths[along]), 1, strides[along]};
+    py::ssize_t axis = before(array.ndim());
+    for (; axis >= 0; axis = before(axis)) {
+      const auto run = static_cast<py::ssize_t>(layout.columns);
+      if (run == 1) layout.column_stride = strides[axis];
+      if (lengths[axis] != 1 && strides[axis] != run * layout.column_stride) break;
+      layout.columns *= static_cast<std::size_t>(lengths[axis]);
     }
-    if (axis < sample_axes_) return layout;
+    if (axis < 0) return layout;
     std::vector<std::ptrdiff_t>& starts = run_starts_.emplace_back(1, 0);
-    for (; axis >= sample_axes_; --axis) {
+    for (; axis >= 0; axis = before(axis)) {
       const std::size_t inner = starts.size();
-      starts.resize(inner * static_cast<std::size_t>(array.shape(axis)));
-      for (std::size_t i = inner; i < starts.size(); ++i) {
-        starts[i] = starts[i - inner] + array.strides(axis);
-      }
+      starts.resize(inner * static_cast<std::size_t>(lengths[axis]));
+      for (std::size_t i = inner; i < starts.size(); ++i)
+        starts[i] = starts[i - inner] + strides[axis];
     }
     layout.columns *= starts.size();
     layout.run_starts = starts;
@@ -140,7 +177,7 @@ class MeanJob {
   means::Table table_like_samples(py::handle object, bool may_be_one_column) {
     if (!py::isinstance<py::array>(object)) throw py::type_error("expected an array");
     const auto array = py::reinterpret_borrow<py::array>(object);
-    if (array.ndim() > 0) {
+    if (array.ndim() == 1 || array.ndim() > axis_) {
       const means::Table table = table_of(array);
       const means::Layout& samples = job_.samples.layout;
       const std::size_t columns = table.layout.columns;
@@ -162,7 +199,7 @@ class MeanJob {
 
   const kernels::MeanKernels* kernels_ = &kernels::active<kernels::MeanKernels>();
   py::object description_;
-  py::ssize_t sample_axes_;            // how many axes count the samples
+  py::ssize_t axis_;
   std::optional<NestingGuard> guard_;  // set if the schedule is a Python callable
   bool has_builtin_steps_ = true;
   std::list<std::vector<std::ptrdiff_t>> run_starts_;

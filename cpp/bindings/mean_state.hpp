@@ -94,6 +94,8 @@ bool try_extend(MeanState& state, py::handle samples, bool is_one_sample);
 /// Makes the base class of rmcore.Mean, and adds it and its helpers to the module.
 void bind_accumulator(py::module_& module);
 
+void bind_running_mean(py::module_& module);
+
 /// Raises TypeError if the object is not an accumulator.
 MeanState& state_of(py::handle accumulator);
 

@@ -37,7 +37,7 @@ class Mean {
                is_valid_step(step)) {
       moments_.step(static_cast<double>(x), step);
     } else {
-      moments_.step(means::not_a_number, 1);
+      moments_.step(detail::not_a_number<>, 1);
     }
   }
 

@@ -1,17 +1,23 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from rmcore._arguments import Column, FloatArray
+from rmcore._mean.options import NanPolicy
 from rmcore.schedules import Schedule, _Description
 
 class Accumulator:
     def update(self, x: ArrayLike, weight: ArrayLike | None = None) -> None: ...
-    def _try_extend(self, samples: object, /) -> bool: ...
-    def _clear(self) -> None: ...
+    def extend(
+        self,
+        samples: ArrayLike | Iterable[ArrayLike],
+        weights: ArrayLike | Iterable[float] | None = None,
+        *,
+        threads: int | None = None,
+    ) -> None: ...
     @classmethod
-    def _own_update(cls) -> None: ...
+    def _specialize(cls) -> None: ...
     # Each is a number, or an array with the shape of a sample.
     @property
     def value(self) -> Any: ...
@@ -31,11 +37,11 @@ def reset(
     mean: Accumulator,
     schedule: Schedule | None,
     description: _Description | None,
-    nan_policy: int,
+    nan_policy: NanPolicy,
     initial: Column | None,
     /,
 ) -> None: ...
-def settings(mean: Accumulator, /) -> tuple[Schedule | None, int]: ...
+def settings(mean: Accumulator, /) -> tuple[Schedule | None, NanPolicy]: ...
 def extend(
     mean: Accumulator,
     samples: NDArray[Any],
@@ -49,15 +55,17 @@ def copy(to: Accumulator, source: Accumulator, with_samples: bool, /) -> int: ..
 def replace(mean: Accumulator, by: Accumulator, revision: int, /) -> bool: ...
 def dump(mean: Accumulator, /) -> FloatArray: ...
 def load(mean: Accumulator, stored: FloatArray, /) -> None: ...
-def plain_running_mean(samples: object, /) -> FloatArray | None: ...
+def try_running_mean(
+    samples: object, axis: object, description: _Description | None, nan_policy: NanPolicy, /
+) -> FloatArray | None: ...
 def running_mean(
     samples: NDArray[Any],
+    axis: int,
+    description: _Description | None,
+    nan_policy: NanPolicy,
     mask: NDArray[Any] | None,
     weights: NDArray[Any] | None,
-    description: _Description | None,
-    nan_policy: int,
     initial: FloatArray,
-    out: FloatArray,
     threads: int,
     /,
-) -> int: ...
+) -> tuple[FloatArray, int]: ...

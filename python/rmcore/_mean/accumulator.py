@@ -1,4 +1,4 @@
-"""`Mean`. Its state, `update` and the statistics are those of its compiled base class."""
+"""`Mean`. Its state, `update`, `extend` and the statistics are those of its compiled base class."""
 
 from collections.abc import Iterable
 from typing import Any, Self, SupportsIndex
@@ -37,13 +37,7 @@ class Mean(core.Accumulator):
         initial: ArrayLike | None = None,
         nan_policy: options.NanPolicy = "propagate",
     ) -> None:
-        if schedule is None and initial is None and nan_policy == "propagate":
-            self._clear()
-            return
-        description = options.describe(schedule)
-        start = options.checked_initial(initial, description)
-        kept = description if isinstance(description, np.ndarray) else schedule
-        core.reset(self, kept, description, options.nan_policy_index(nan_policy), start)
+        options.reset(self, schedule, nan_policy, initial)
 
     @property
     def schedule(self) -> Schedule | None:
@@ -52,7 +46,7 @@ class Mean(core.Accumulator):
 
     @property
     def nan_policy(self) -> options.NanPolicy:
-        return options.NAN_POLICIES[core.settings(self)[1]]
+        return core.settings(self)[1]
 
     def _update(self, x: ArrayLike, weight: ArrayLike | None = None) -> None:
         """Take what `update` cannot by itself: lists, masks, unusual numbers and mistakes."""
@@ -65,23 +59,14 @@ class Mean(core.Accumulator):
             raise ValueError(f"weight must be a number or have the shape of x, not {weights.shape}")
         return self._take(sample, containers.checked_weights(weights[np.newaxis], sample.shape), 0)
 
-    def extend(
+    def _extend(
         self,
         samples: ArrayLike | Iterable[ArrayLike],
         weights: ArrayLike | Iterable[float] | None = None,
         *,
         threads: int | None = None,
     ) -> None:
-        """Take many samples: along axis 0 of an array, or from any iterable.
-
-        A Dask array is reduced where its chunks are.
-
-        Args:
-            weights: One for each sample, or one for each of their numbers.
-            threads: The most to use on a large array. By default, one for each core.
-        """
-        if weights is None and threads is None and self._try_extend(samples):
-            return None
+        """Take what `extend` cannot by itself: anything but a plain array alone."""
         most = _arguments.thread_count(threads, 0)
         if weights is not None:
             options.refuse_weights_under(core.settings(self)[0])
@@ -157,4 +142,4 @@ class Mean(core.Accumulator):
         return f"{type(self).__name__}({fields})"
 
 
-Mean._own_update()
+Mean._specialize()

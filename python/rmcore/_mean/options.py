@@ -1,22 +1,30 @@
 """The options that `Mean` and `running_mean` share, and the errors that their loops report."""
 
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn, TypeAlias
 
 import numpy as np
 
 from rmcore import _arguments, schedules
+from rmcore._core import mean as core
+from rmcore._core.schedules import power_law
 from rmcore._mean.samples import Array
 
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
-NAN_POLICIES: tuple[NanPolicy, ...] = ("propagate", "omit", "raise")  # in the core's order
 
 _BAD_WEIGHT, _BAD_STEP = 1, 2  # the core's faults; the other is a NaN
 
 
-def nan_policy_index(nan_policy: Any) -> int:
-    if not isinstance(nan_policy, str) or nan_policy not in NAN_POLICIES:
-        raise ValueError(f"nan_policy must be 'propagate', 'omit' or 'raise', not {nan_policy!r}")
-    return NAN_POLICIES.index(nan_policy)
+def reset(
+    mean: core.Accumulator,
+    schedule: schedules.Schedule | None,
+    nan_policy: NanPolicy,
+    initial: object = None,
+) -> None:
+    """Empty the mean, and give it these options."""
+    description = describe(schedule)
+    start = checked_initial(initial, description)
+    kept = description if isinstance(description, np.ndarray) else schedule
+    core.reset(mean, kept, description, nan_policy, start)
 
 
 def describe(schedule: schedules.Schedule | None) -> "schedules._Description | None":
@@ -47,7 +55,7 @@ def _first_step(description: "schedules._Description | None") -> object:
     if description is None:
         return 1
     if isinstance(description, tuple):
-        return schedules.Power(*description)(1)
+        return power_law(*description, 1.0)
     return description[0] if isinstance(description, np.ndarray) else description(1)
 
 

@@ -28,7 +28,7 @@ def reduce(mean: core.Accumulator, is_plain: bool, protocol: int) -> tuple[Any, 
         "version": VERSION,
         "shape": stored.shape[:-1],
         "schedule": _stored_schedule(schedule),
-        "nan_policy": options.NAN_POLICIES[nan_policy],
+        "nan_policy": nan_policy,
         # Older protocols can only write bytes as a call to another module.
         "moments": moments if protocol >= 3 and moments else moments.hex(),
         "crc32": binascii.crc32(moments),
@@ -68,9 +68,7 @@ def _read(mean: core.Accumulator, state: dict[str, Any]) -> None:
     schedule, moments = state["schedule"], state["moments"]
     if isinstance(schedule, tuple):
         schedule = _BUILTIN[schedule[0]](*schedule[1:])
-    description = options.describe(schedule)
-    kept = description if isinstance(description, np.ndarray) else schedule
-    core.reset(mean, kept, description, options.nan_policy_index(state["nan_policy"]), None)
+    options.reset(mean, schedule, state["nan_policy"])
     if isinstance(moments, str):
         moments = bytes.fromhex(moments)
     if binascii.crc32(moments) != state["crc32"]:

@@ -36,43 +36,36 @@ def running_mean(
 
     The other arguments are those of `Mean`.
     """
-    has_defaults = schedule is None and weights is None and initial is None and threads is None
-    if has_defaults and type(axis) is int and axis == 0 and nan_policy == "propagate":
-        plain = core.plain_running_mean(samples)
-        if plain is not None:
-            return plain
-    description = options.describe(schedule)
+    description = None if schedule is None else options.describe(schedule)
+    if weights is None and initial is None and threads is None:
+        means = core.try_running_mean(samples, axis, description, nan_policy)
+        if means is not None:
+            return means
     start = options.checked_initial(initial, description)
-    policy = options.nan_policy_index(nan_policy)
     most = _arguments.thread_count(threads, 0)
     data, mask = containers.split_mask(containers.whole(samples, "samples"))
-    means = out = np.empty_like(data, np.float64)
+    axis = _checked_axis(axis, data.ndim)
     if weights is not None:
         options.refuse_weights_under(schedule)
-        weights = containers.whole(weights, "weights")
-    if type(axis) is not int or axis != 0:
-        order = _axis_first(axis, data.ndim)
-        if weights is not None and weights.shape == data.shape:
-            weights = weights.transpose(order)
-        data, out = data.transpose(order), out.transpose(order)
-        mask = None if mask is None else mask.transpose(order)
-    if weights is not None:
-        weights = containers.checked_weights(weights, data.shape)
-    starts = _NO_START if start is None else _starts(start, data.shape[1:])
-    if fault := core.running_mean(data, mask, weights, description, policy, starts, out, most):
+        weights = containers.checked_weights(containers.whole(weights, "weights"), data.shape, axis)
+    sample_shape = data.shape[:axis] + data.shape[axis + 1 :]
+    starts = _NO_START if start is None else _starts(start, sample_shape)
+    means, fault = core.running_mean(
+        data, axis, description, nan_policy, mask, weights, starts, most
+    )
+    if fault:
         options.raise_fault(fault, weights)
     return means
 
 
-def _axis_first(axis: int, dimensions: int) -> list[int]:
+def _checked_axis(axis: int, dimensions: int) -> int:
     try:
         index = operator.index(axis)
     except TypeError:
         raise TypeError(f"axis must be an integer, not {axis!r}") from None
     if not -dimensions <= index < dimensions:
         raise np.exceptions.AxisError(index, dimensions)
-    order = list(range(dimensions))
-    return [order.pop(index), *order]
+    return index % dimensions
 
 
 def _starts(start: _arguments.Column, shape: _arguments.Shape) -> _arguments.FloatArray:

@@ -59,11 +59,12 @@ def split_mask(array: Array) -> tuple[Array, Array | None]:
     return np.ma.getdata(array), mask if isinstance(mask, np.ndarray) else None
 
 
-def checked_weights(weights: Any, shape: _arguments.Shape) -> Array:
+def checked_weights(weights: Any, shape: _arguments.Shape, axis: int = 0) -> Array:
     """Return one weight for each sample, or for each number. A masked weight is zero."""
     array = as_array(weights, "weights")
-    if array.shape != shape[:1] and array.shape != shape:
-        either = f"{shape[:1]} or {shape}" if len(shape) > 1 else f"{shape}"
+    length = shape[axis : axis + 1]
+    if array.shape not in (length, shape):
+        either = f"{length} or {shape}" if len(shape) > 1 else f"{shape}"
         raise ValueError(
             f"weights must have shape {either} to match the samples, not {array.shape}"
         )

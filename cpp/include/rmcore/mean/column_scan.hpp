@@ -31,6 +31,15 @@ class ColumnScan {
     }
   }
 
+  /// Hands its start to the scan of a tile, unless it needs care.
+  bool hand_over(ColumnSums& sums, std::size_t lane) const {
+    sums.high[lane] = carry_.sum.high;
+    sums.low[lane] = carry_.sum.low;
+    sums.count[lane] = static_cast<double>(count_);
+    sums.constant[lane] = is_constant_ ? last_ : detail::not_a_number<>;
+    return !is_careful_;
+  }
+
   /// Writes the means of the next `n` rows, which start at `row`. Returns false on a fault.
   bool advance(Reader& reader, std::size_t row, std::size_t n, double* means) {
     const Block block = reader.read(row, column_, n, false);
@@ -50,12 +59,7 @@ class ColumnScan {
       count_ += block.size;
       last_ = out[block.size - 1];
     }
-    if (block.size < n) {  // a row that was left out repeats the mean before it
-      const std::uint16_t* kept = reader.kept_so_far();
-      move_each(
-          n, [=](std::size_t i) { return kept_means[kept[i]]; },
-          [=](std::size_t i, double mean) { means[i] = mean; });
-    }
+    if (block.size < n) reader.kernels().reopen_gaps(out, reader.kept(), n, means);
     return true;
   }
 
@@ -94,7 +98,8 @@ class ColumnScan {
 
   void scan_carefully(Block block, const double* steps, double* out) {
     const auto [x, w, n] = block;
-    if (std::isnan(moments_.deviations.centre)) return std::fill(out, out + n, not_a_number);
+    if (std::isnan(moments_.deviations.centre))
+      return std::fill(out, out + n, detail::not_a_number<>);
     for (std::size_t i = 0; i < n; ++i) {
       if (!moments_.is_finite()) {  // only another such sample can change it
         if (!std::isfinite(x[i]) && (!steps || steps[i] != 0)) moments_.deviations.centre += x[i];
@@ -112,7 +117,7 @@ class ColumnScan {
   Moments moments_;  // up to row `first_`, until the scan turns careful
   std::uint64_t count_;
   Carry carry_;
-  double last_ = not_a_number;
+  double last_ = detail::not_a_number<>;
   bool is_careful_ = false;
   bool is_constant_ = true;
 };

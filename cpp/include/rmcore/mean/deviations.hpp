@@ -41,7 +41,7 @@ RMCORE_INLINE lanes::Mask<L> is_sound(const Deviations<L>& of, double weight) {
   // The variance is a difference of the two sides here, and must not cancel by over three bits.
   const auto is_central = sum * sum <= squares * (0.875 * weight);
   // Rounding errors follow |d|, which must therefore be no larger than |x| on the whole.
-  const auto is_modest = lanes::select(centre == 0, L{}, squares) <= 0.4 * at_centre;
+  const auto is_modest = lanes::either(centre == 0, squares <= 0.4 * at_centre);
   const auto is_in_range = lanes::both(size >= 0x1p-400 * weight, size <= 0x1p400 * weight);
   return lanes::both(lanes::both(is_central, is_modest), is_in_range);
 }

@@ -15,9 +15,10 @@ namespace rmcore::means {
 
 inline constexpr std::size_t task_numbers = std::size_t{1} << 18U;
 
-/// A rough time for one number, by which to judge whether threads will pay.
-inline double nanoseconds_each(const Job& job) {
-  return job.steps ? 2 : job.weights || job.mask || job.samples.layout.columns > 1 ? 0.4 : 0.15;
+/// A rough time, by which to judge whether threads will pay.
+inline double nanoseconds_for_column(const Job& job, std::size_t rows) {
+  const bool is_plain = !job.weights && !job.mask && job.samples.layout.columns == 1;
+  return 1.5 + static_cast<double>(rows) * (job.steps ? 2 : is_plain ? 0.15 : 0.4);
 }
 
 /// After a fault or an exception the strips hold part of the job, so work on a copy.
@@ -40,17 +41,18 @@ inline double nanoseconds_each(const Job& job) {
     for (std::size_t task = strips.size(); task < chunks * strips.size(); ++task) {
       partials.emplace_back(strips[task % strips.size()].columns());
     }
-    const auto numbers = static_cast<double>(std::min(task_rows, rows - start) * width);
-    parallel_for(
-        chunks * strips.size(), numbers * nanoseconds_each(job), execution, [&](std::size_t task) {
-          const std::size_t first = start + task / strips.size() * task_rows;
-          const std::size_t column = task % strips.size() * Strip::most_columns;
-          Strip& strip = task < strips.size() ? strips[task] : partials[task - strips.size()];
-          Reader reader(job);
-          if (!strip.add(reader, column, first, std::min(rows, first + task_rows))) {
-            fault = reader.fault;
-          }
-        });
+    const double column_time = nanoseconds_for_column(job, std::min(task_rows, rows - start));
+    parallel_for(chunks * strips.size(), static_cast<double>(width) * column_time, execution,
+                 [&](std::size_t task) {
+                   const std::size_t first = start + task / strips.size() * task_rows;
+                   const std::size_t column = task % strips.size() * Strip::most_columns;
+                   Strip& strip =
+                       task < strips.size() ? strips[task] : partials[task - strips.size()];
+                   Reader reader(job);
+                   if (!strip.add(reader, column, first, std::min(rows, first + task_rows))) {
+                     fault = reader.fault;
+                   }
+                 });
     if (fault != Fault::none) break;
     for (std::size_t i = 0; i < partials.size(); ++i) strips[i % strips.size()].merge(partials[i]);
   }

@@ -5,21 +5,13 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <span>
-#include <utility>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/mean/kernels.hpp"
 #include "rmcore/mean/table.hpp"
 #include "rmcore/mean/weights.hpp"
-
-namespace rmcore {
-
-/// What a NaN sample does: make the mean NaN, get left out, or fail the call.
-enum class NanPolicy : std::uint8_t { propagate, omit, refuse };
-
-}  // namespace rmcore
 
 namespace rmcore::means {
 
@@ -54,7 +46,7 @@ class Reader {
   Fault fault = Fault::none;
   // For callers to work in. The buffers are few so that they fit on any thread's stack.
   alignas(64) double spare_samples[block_size];
-  double spare_weights[block_size + 1];
+  double spare_weights[block_size + 4];
 
   bool fail(Fault cause) {
     fault = cause;
@@ -75,24 +67,25 @@ class Reader {
     const bool drops_weightless =
         w != nullptr && !keep_weightless && !kernels().are_positive_and_finite(w, n);
     if (job_->mask || drops_weightless) {
-      double* gaps = spare_samples;  // nonzero for a row to leave out
-      if (job_->mask) {
-        std::memmove(gaps, job_->mask.down(row, column, n, gaps), n * sizeof(double));
-      } else {
-        std::fill_n(gaps, n, 0.0);
+      double* gaps = spare_samples;
+      const double* mask = job_->mask ? job_->mask.down(row, column, n, gaps) : nullptr;
+      for (std::size_t i = 0; i < n; ++i) {
+        const double kept = drops_nan ? x[i] : 0;
+        gaps[i] = mask != nullptr && mask[i] != 0 ? detail::not_a_number<> : kept;
       }
-      for (std::size_t i = 0; drops_nan && i < n; ++i) gaps[i] += std::isnan(x[i]) ? 1 : 0;
-      for (std::size_t i = 0; drops_weightless && i < n; ++i) gaps[i] += w[i] == 0 ? 1 : 0;
-      compact(block, [gaps](std::size_t i) { return lanes::to_bits(gaps[i]) == 0; });
+      for (std::size_t i = 0; drops_weightless && i < n; ++i) {
+        gaps[i] = w[i] == 0 ? detail::not_a_number<> : gaps[i];
+      }
+      block = without(gaps, block);
     } else if (drops_nan) {
-      compact(block, [x](std::size_t i) { return !is_nan(x[i]); });
+      block = without(x, block);
     }
     if (policy == NanPolicy::refuse && kernels().has_nan(block.x, block.size)) fail(Fault::nan);
     return block;
   }
 
-  /// After a `read` that left rows out: how many it had kept, up to and including each row.
-  [[nodiscard]] const std::uint16_t* kept_so_far() const { return kept_so_far_; }
+  /// After a `read` that left rows out.
+  [[nodiscard]] const Kept& kept() const { return kept_; }
 
   /// The `n` steps that follow `count` samples, or null if one is invalid. Columns usually ask
   /// for the same steps in turn, so the last are kept.
@@ -106,36 +99,16 @@ class Reader {
   }
 
  private:
-  /// By its bits, which keeps a loop of copies in the integer units.
-  static bool is_nan(double x) { return lanes::to_bits(x) << 1U > std::uint64_t{0x7FF} << 53U; }
-
-  /// Free of branches, since gaps in real data come at random.
-  template <class Keep>
-  void compact(Block& block, Keep keep) {
-    const double* x = block.x;
-    std::size_t kept = 0;
-    move_each(block.size, keep, [&](std::size_t i, bool is_kept) {
-      kept += static_cast<std::size_t>(is_kept);
-      kept_so_far_[i] = static_cast<std::uint16_t>(kept);
-    });
-    x_[0] = x[0];
-    move_each(
-        block.size - 1, [&](std::size_t i) { return std::pair{kept_so_far_[i], x[i + 1]}; },
-        [&](std::size_t, std::pair<std::uint16_t, double> next) { x_[next.first] = next.second; });
-    if (block.w != nullptr) compact_weights(block.w, block.size);
-    block = {x_, block.w == nullptr ? nullptr : w_, kept};
-  }
-
-  /// A sample that is left out may have a missing weight, but not a negative one.
-  void compact_weights(const double* w, std::size_t n) {
-    bool has_negative = false;
-    for (std::size_t i = 0, kept = 0; i < n; kept = kept_so_far_[i++]) {
-      has_negative |= w[i] < 0;
-      w_[kept] = w[i];
+  /// Leaves out the rows whose `gaps` are NaN. They may have missing weights, but not negative
+  /// ones.
+  Block without(const double* gaps, Block block) {
+    const auto [x, w, n] = block;
+    if (w != nullptr) {
+      const bool has_negative = std::any_of(w, w + n, [](double weight) { return weight < 0; });
+      const std::size_t size = kernels().close_gaps(w, gaps, n, kept_, w_);
+      if (has_negative || !std::all_of(w_, w_ + size, is_valid_weight)) fail(Fault::weight);
     }
-    if (has_negative || !std::all_of(w_, w_ + kept_so_far_[n - 1], is_valid_weight)) {
-      fail(Fault::weight);
-    }
+    return {x_, w == nullptr ? nullptr : w_, kernels().close_gaps(x, gaps, n, kept_, x_)};
   }
 
   const Job* job_;
@@ -143,7 +116,7 @@ class Reader {
   std::size_t steps_held_ = 0;
   alignas(64) double x_[block_size];
   double w_[block_size];  // weights or steps
-  std::uint16_t kept_so_far_[block_size];
+  Kept kept_;
 };
 
 }  // namespace rmcore::means

@@ -6,11 +6,22 @@
 #include <utility>
 
 #include "rmcore/mean/statistics.hpp"
+#include "rmcore/mean/table.hpp"
+
+namespace rmcore {
+
+/// What a NaN sample does: make the mean NaN, get left out, or fail the call.
+enum class NanPolicy : std::uint8_t { propagate, omit, refuse };
+
+}  // namespace rmcore
 
 namespace rmcore::means {
 
 /// The most numbers in a block. A few blocks fit in the first-level cache.
 inline constexpr std::size_t block_size = 2048;
+
+/// The most elements of a vector sample that are stored together.
+inline constexpr std::size_t most_strip_columns = 512;
 
 /// Calls `write(i, read(i))` for each i below n. A loop that only moves numbers about, and cannot
 /// use SIMD, runs far faster if it reads a few ahead: loads then never wait for a store's address.
@@ -41,6 +52,7 @@ struct RowGroup {
   std::size_t size;
   Wide<double> weight_before;
   double weight_after;
+  bool tidies;  // whether it is time to normalize the sums
 };
 
 /// The deviations of adjacent series, stored field by field.
@@ -78,14 +90,27 @@ struct Planes {
   }
 };
 
-/// The running sums, or under a schedule the means, of adjacent series, which take a sample each at
-/// a time.
-struct RowSums {
+/// The running sums, or under a schedule the means, of adjacent series.
+struct ColumnSums {
   static constexpr std::size_t capacity = 256;
 
   double high[capacity];
   double low[capacity];
+  double count[capacity];
   double constant[capacity];  // the value of every sample so far, or NaN once they differ
+};
+
+/// The next samples of those series, and where their means go.
+struct TileScan {
+  Tile<const double> samples;
+  Tile<double> means;
+  const double* steps;  // one for each row, or null; not where NaN is omitted
+  NanPolicy nan_policy;
+};
+
+/// Which rows of a block were not left out: a bit for each, four to an entry.
+struct Kept {
+  std::uint8_t fours[block_size / 4];
 };
 
 /// What a running mean carries from one block to the next.
@@ -106,8 +131,12 @@ struct Kernels {
   /// These write each mean so far. They return false if a number was too large or not finite.
   bool (*scan_sums)(const double* x, const double* w, std::size_t n, Carry& carry, double* means);
   bool (*scan_steps)(const double* x, const double* a, std::size_t n, Carry& carry, double* means);
-  bool (*sum_row)(const double* x, std::size_t n, double count, RowSums& sums, double* means);
-  bool (*step_row)(const double* x, std::size_t n, double step, RowSums& sums, double* means);
+  bool (*scan_tile)(const TileScan& scan, ColumnSums& sums);
+  /// Copies the x whose `gaps` are not NaN, perhaps in place, and returns their number.
+  std::size_t (*close_gaps)(const double* x, const double* gaps, std::size_t n, Kept& kept,
+                            double* to);
+  /// Undoes that: a gap repeats the number before it, which may be `x[-1]`.
+  void (*reopen_gaps)(const double* x, const Kept& kept, std::size_t n, double* to);
 };
 
 }  // namespace rmcore::means

@@ -85,7 +85,8 @@ class Moments {
   [[nodiscard]] bool is_finite() const { return std::isfinite(deviations.centre); }
 
   [[nodiscard]] RMCORE_INLINE double get(Statistic statistic) const {
-    return evaluate(statistic, deviations, weights.divisors(statistic));
+    const Divisors by = weights.divisors(statistic);
+    return evaluate(statistic, dividend(statistic, deviations.sums, by), deviations, by);
   }
 
   [[nodiscard]] double value() const { return get(Statistic::value); }
@@ -103,11 +104,10 @@ class Moments {
         [[unlikely]] {
       return x == 0 && is_zero(deviations);
     }
-    if (weights.count % 256 == 0) [[unlikely]] {  // doing so every time would halve the speed
-      values = exact_sum(values.high, values.low);
-      squares = exact_sum(squares.high, squares.low);
-    }
     deviations.sums = {values, squares};
+    if (weights.count % terms_between_tidying == 0) [[unlikely]] {
+      deviations.sums = {tidied(values), tidied(squares)};
+    }
     return true;
   }
 

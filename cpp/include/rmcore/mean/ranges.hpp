@@ -51,7 +51,7 @@ Job job_for(const R& samples, const Schedule& schedule, std::size_t columns = 1)
   Job job{&mean_simd::kernels, table_of(samples, columns)};
   if constexpr (!Unscheduled<Schedule>) {
     job.steps = [&schedule](std::int64_t k, std::span<double> steps) {
-      for (double& step : steps) step = schedule(k++);
+      fill_steps(schedule, k, steps);
       return std::all_of(steps.begin(), steps.end(), is_valid_step);
     };
   }

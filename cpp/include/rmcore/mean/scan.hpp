@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
-#include <cstdlib>
 #include <span>
 #include <thread>
 #include <type_traits>
@@ -22,21 +22,29 @@ struct Output {
   T* data;
   Layout layout;
 
-  /// Has `compute(double*)` fill `n` cells that lie `stride` bytes apart, in place if possible.
+  /// Has `compute(Tile<double>)` fill a rectangle within a run of columns, in place if possible.
+  /// A single column is always handed over with a stride of 1.
   template <class Compute>
-  bool write(std::size_t row, std::size_t column, std::ptrdiff_t stride, std::size_t n,
+  bool write(std::size_t row, std::size_t column, std::size_t rows, std::size_t columns,
              const Compute& compute) const {
     constexpr auto size = static_cast<std::ptrdiff_t>(sizeof(T));
-    T* to = data + layout.offset(row, column) / size;
+    const Tile<T> tile{data + layout.offset(row, column) / size, rows, columns,
+                       layout.row_stride / size, layout.column_stride / size};
     if constexpr (std::is_same_v<T, double>) {
-      if (stride == size) return compute(to);
+      if (columns > 1 || tile.row_stride == 1) return compute(tile);
     }
     alignas(64) double means[block_size];
-    if (!compute(means)) return false;
-    const std::ptrdiff_t step = stride / size;
-    move_each(
-        n, [&](std::size_t i) { return static_cast<T>(means[i]); },
-        [=](std::size_t i, T mean) { to[static_cast<std::ptrdiff_t>(i) * step] = mean; });
+    if (!compute(Tile<double>{means, rows, columns, 1, static_cast<std::ptrdiff_t>(rows)})) {
+      return false;
+    }
+    for (std::size_t own = 0; own < columns; ++own) {
+      T* to = tile.data + static_cast<std::ptrdiff_t>(own) * tile.column_stride;
+      move_each(
+          rows, [&](std::size_t i) { return static_cast<T>(means[own * rows + i]); },
+          [=](std::size_t i, T mean) {
+            to[static_cast<std::ptrdiff_t>(i) * tile.row_stride] = mean;
+          });
+    }
     return true;
   }
 };
@@ -51,33 +59,41 @@ class Scan {
 
   [[nodiscard]] Fault run() {
     if (rows_ == 0 || columns_ == 0) return Fault::none;
-    const bool is_cut = !job_.steps && columns_ <= 32 && rows_ > 2 * least_chunk;
+    poll();
+    const bool is_cut = !job_.steps && columns_ <= group_width && rows_ > 2 * least_chunk;
     if (is_cut) find_means_before_chunks();
-    const bool by_rows = !is_cut && suits_rows();
+    const bool by_tiles = suits_tiles();
     const std::size_t height = is_cut ? chunk_rows_ : rows_;
-    const std::size_t width = std::min(columns_, by_rows ? RowSums::capacity : 32);
+    const std::size_t width = std::min(columns_, by_tiles ? tile_width() : group_width);
     const std::size_t groups = (columns_ + width - 1) / width;
     const std::size_t tasks = groups * ((rows_ + height - 1) / height);
     const auto run_task = [&](std::size_t task) {
-      const std::size_t row = task / groups * height;
-      const std::size_t column = task % groups * width;
-      const std::size_t n = std::min(width, columns_ - column);
+      const std::size_t first = task / groups * height;
+      const std::size_t last = std::min(rows_, first + height);
+      const std::size_t left = task % groups * width;
+      const std::size_t n = std::min(width, columns_ - left);
       Reader reader(job_);
-      if (by_rows && try_by_rows(reader, column, n)) return;
-      // Adjacent columns share cache lines, so several take a block of rows in turn.
-      for (std::size_t done = 0; done < n; done += 32) {
-        by_columns(reader, row, std::min(rows_, row + height), column + done,
-                   std::min<std::size_t>(32, n - done));
+      if (by_tiles && try_by_tiles(reader, first, last, left, n)) return;
+      for (std::size_t done = 0; done < n; done += group_width) {
+        by_columns(reader, first, last, left + done, std::min(group_width, n - done));
       }
     };
-    parallel_for(tasks, static_cast<double>(height * width),
-                 {execution_.threads, [this] { poll(); }}, run_task);
+    if (tasks == 1) {
+      run_task(0);
+    } else {
+      parallel_for(tasks, static_cast<double>(height * width),
+                   {execution_.threads, [this] { poll(); }}, run_task);
+    }
     return fault_;
   }
 
  private:
   static constexpr std::size_t least_chunk = std::size_t{1} << 18U;
   static constexpr std::size_t rows_between_polls = 2 * block_size;
+  /// Adjacent columns share cache lines, so this many take a block of rows in turn.
+  static constexpr std::size_t group_width = 32;
+  /// Below this length a series costs more to set up than SIMD along it would save.
+  static constexpr std::size_t short_series = 256;
 
   /// A few long columns can share out their chunks once the mean before each is known.
   void find_means_before_chunks() {
@@ -97,38 +113,56 @@ class Scan {
     for (std::size_t i = columns_; i < before_.size(); ++i) before_[i].merge(before_[i - columns_]);
   }
 
-  [[nodiscard]] bool suits_rows() const {
-    const Layout& layout = job_.samples.layout;
-    if (job_.weights || job_.mask || !output_.layout.run_starts.empty()) return false;
-    if (job_.steps && job_.nan_policy == NanPolicy::omit) return false;  // may need fewer steps
-    return columns_ >= 8 &&
-           (rows_ < 32 || std::abs(layout.column_stride) < std::abs(layout.row_stride));
+  [[nodiscard]] ColumnScan start(std::size_t row, std::size_t column) const {
+    Moments before = before_.empty() ? Moments{} : before_[row / chunk_rows_ * columns_ + column];
+    if (!initial_.empty()) before = Moments::starting_at(initial_[column % initial_.size()]);
+    return {job_, column, row, before};
   }
 
-  /// Gives up at a fault, or at the first sum that is not finite.
-  bool try_by_rows(Reader& reader, std::size_t column, std::size_t n) {
-    const Kernels& kernels = reader.kernels();
-    RowSums sums;
-    const double* first = job_.samples.across(0, column, n, reader.spare_samples);
-    for (std::size_t i = 0; i < n; ++i) {
-      sums.constant[i] = initial_.empty() ? first[i] : initial_[(column + i) % initial_.size()];
-      sums.high[i] = job_.steps ? sums.constant[i] : 0;
-      sums.low[i] = 0;
+  [[nodiscard]] bool suits_tiles() const {
+    if (job_.weights || job_.mask || !output_.layout.run_starts.empty()) return false;
+    // Steps wait for one another, so they need more columns. With gaps each would need its own.
+    if (job_.steps && (job_.nan_policy == NanPolicy::omit || columns_ < 4)) return false;
+    return columns_ > 1 && (rows_ < short_series || job_.samples.layout.is_row_major());
+  }
+
+  /// A tile holds a block, and follows the way in which the samples lie.
+  [[nodiscard]] std::size_t tile_width() const {
+    if (job_.samples.layout.is_row_major()) return ColumnSums::capacity;
+    return std::min(ColumnSums::capacity, block_size / std::bit_ceil(rows_));
+  }
+
+  /// Gives up at a fault, or at a number that needs care.
+  bool try_by_tiles(Reader& reader, std::size_t first, std::size_t last, std::size_t left,
+                    std::size_t width) {
+    ColumnSums sums;
+    const std::size_t lanes = std::min(width + 3, ColumnSums::capacity);  // with spare ones
+    for (double* field : {sums.high, sums.low, sums.count, sums.constant}) {
+      std::fill_n(field, lanes, 0.0);
     }
-    for (std::size_t row = 0; row < rows_ && !is_stopped_; ++row) {
-      const std::size_t block = row - row % block_size;
-      const double* steps =
-          job_.steps ? reader.steps(block, std::min(block_size, rows_ - block)) : nullptr;
+    if (first == 0 && initial_.empty()) {
+      std::copy_n(job_.samples.across(0, left, width, reader.spare_samples), width, sums.constant);
+    } else {
+      for (std::size_t own = 0; own < width; ++own) {
+        if (!start(first, left + own).hand_over(sums, own)) return false;
+      }
+    }
+    const std::size_t height = std::bit_floor(std::min(block_size / width, short_series));
+    for (std::size_t row = first; row < last && !is_stopped_; row += height) {
+      const std::size_t n = std::min(height, last - row);
+      const double* steps = job_.steps ? reader.steps(row, n) : nullptr;
       if (reader.fault != Fault::none) return false;
-      const double* x = job_.samples.across(row, column, n, reader.spare_samples);
-      const auto compute = [&](double* means) {
-        if (steps == nullptr)
-          return kernels.sum_row(x, n, static_cast<double>(row + 1), sums, means);
-        const bool is_start = row == 0 && initial_.empty();
-        return kernels.step_row(x, n, is_start ? 1 : steps[row - block], sums, means);
+      if (steps != nullptr && row == 0 && initial_.empty()) {  // the first sample starts the mean
+        std::copy_n(steps, n, reader.spare_weights);
+        reader.spare_weights[0] = 1;
+        steps = reader.spare_weights;
+      }
+      const auto samples = job_.samples.tile(row, left, n, width, reader.spare_samples);
+      const auto compute = [&](Tile<double> means) {
+        return reader.kernels().scan_tile({samples, means, steps, job_.nan_policy}, sums);
       };
-      if (!output_.write(row, column, output_.layout.column_stride, n, compute)) return false;
-      if ((row + 1) % rows_between_polls == 0) poll();
+      if (!output_.write(row, left, n, width, compute)) return false;
+      if ((row + height) % rows_between_polls == 0) poll();
     }
     return true;
   }
@@ -137,20 +171,15 @@ class Scan {
                   std::size_t width) {
     std::vector<ColumnScan> scans;
     scans.reserve(width);
-    for (std::size_t column = left; column < left + width; ++column) {
-      Moments start =
-          before_.empty() ? Moments{} : before_[first / chunk_rows_ * columns_ + column];
-      if (!initial_.empty()) start = Moments::starting_at(initial_[column % initial_.size()]);
-      scans.emplace_back(job_, column, first, start);
-    }
+    for (std::size_t own = 0; own < width; ++own) scans.push_back(start(first, left + own));
     const std::size_t height = width > 4 ? 256 : block_size;
     for (std::size_t row = first; row < last && !is_stopped_; row += height) {
       const std::size_t n = std::min(height, last - row);
       for (std::size_t own = 0; own < width; ++own) {
-        const auto compute = [&](double* out) { return scans[own].advance(reader, row, n, out); };
-        if (!output_.write(row, left + own, output_.layout.row_stride, n, compute)) {
-          return stop(reader);
-        }
+        const auto compute = [&](Tile<double> out) {
+          return scans[own].advance(reader, row, n, out.data);
+        };
+        if (!output_.write(row, left + own, n, 1, compute)) return stop(reader);
       }
       if ((row + height) % rows_between_polls == 0) poll();
     }

@@ -5,15 +5,18 @@
 #include <cstring>
 
 #include "rmcore/mean/kernels.hpp"
+#include "rmcore/mean/simd_gaps.hpp"
 #include "rmcore/mean/simd_rows.hpp"
 #include "rmcore/mean/simd_scans.hpp"
 #include "rmcore/mean/simd_sums.hpp"
+#include "rmcore/mean/simd_tiles.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
 
 inline constexpr means::Kernels kernels{
-    sum_deviations, sum_weights, has_nan, are_positive_and_finite, add_rows<>, evaluate, scan_sums,
-    scan_steps,     sum_row,     step_row};
+    sum_deviations, sum_weights, has_nan,    are_positive_and_finite,
+    add_rows<>,     evaluate,    scan_sums,  scan_steps,
+    scan_tile,      close_gaps,  reopen_gaps};
 
 /// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
 template <class T>

@@ -3,9 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 
-#include "rmcore/mean/simd_scans.hpp"
+#include "rmcore/constants.hpp"
+#include "rmcore/lanes.hpp"
+#include "rmcore/mean/kernels.hpp"
 #include "rmcore/mean/simd_sums.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
@@ -18,46 +19,40 @@ RMCORE_INLINE void for_columns(std::size_t columns, const Visit& visit) {
   for (; column < columns; ++column) visit(0.0, column);
 }
 
-/// Adds `height` rows to one vector of columns, about a new centre where that is needed. Returns a
-/// bit for each that it left alone.
-template <class L, std::size_t height>
-RMCORE_INLINE unsigned add_to_columns(means::Planes<double> planes, std::size_t column,
-                                      const means::RowGroup& group) {
-  const auto sample = [&](std::size_t row) { return lanes::load<L>(group.rows[row] + column); };
-  const auto with_rows = [&](means::Deviations<L> of) {
-    const auto added = tree<height>([&](std::size_t row) {
-      const L deviation = sample(row) * of.scale - of.centre;
-      const L weighted = group.weights[row] * deviation;
-      return Term{weighted, weighted * deviation};
-    });
-    of.sums.values += added.value;
-    of.sums.squares += added.square;
-    return of;
-  };
+template <std::size_t height, class L>
+RMCORE_INLINE means::Deviations<L> with_rows(means::Deviations<L> of, std::size_t column,
+                                             const means::RowGroup& group) {
+  const auto added = tree<height>([&](std::size_t row) RMCORE_INLINE_LAMBDA {
+    const L deviation = lanes::load<L>(group.rows[row] + column) * of.scale - of.centre;
+    const L weighted = group.weights[row] * deviation;
+    return Term{weighted, weighted * deviation};
+  });
+  accumulate(of.sums.values, added.value);
+  accumulate(of.sums.squares, added.square);
+  return of;
+}
 
-  const bool is_first = group.weight_before.high == 0;
-  means::Deviations<L> old = planes.load<L>(column);
-  if (is_first) {
-    old.centre = lanes::select(lanes::is_finite(sample(0)), sample(0), L{});
-    lanes::store(planes.at(planes.centre, column), old.centre);
-  }
-  const means::Deviations<L> next = with_rows(old);
+/// Adds the rows to one vector of columns, about a new centre where that is needed. Returns a bit
+/// for each that it left alone.
+template <std::size_t height, class L>
+unsigned add_and_recentre(means::Planes<double> planes, std::size_t column,
+                          const means::RowGroup& group) {
+  const means::Deviations<L> old = planes.load<L>(column);
+  const means::Deviations<L> next = with_rows<height>(old, column, group);
   const auto sound = is_sound(next, group.weight_after);
-  if (lanes::all(sound)) {
-    planes.store(column, next.sums);
-    return 0;
-  }
-
   // Columns that have only ever held zeros are common, as are those that a NaN has settled.
   L size = lanes::abs(old.centre) + lanes::abs(old.sums.values.high) + old.sums.squares.high;
-  for (std::size_t row = 0; row < height; ++row) size += lanes::abs(sample(row));
-  const auto is_number = old.centre <= std::numeric_limits<double>::infinity();
+  for (std::size_t row = 0; row < height; ++row) {
+    size += lanes::abs(lanes::load<L>(group.rows[row] + column));
+  }
+  const auto is_number = old.centre <= detail::infinity<>;
   const auto wanting = lanes::both(lanes::both(size != 0, is_number), lanes::negated(sound));
   means::Deviations<L> result = select(sound, next, old);
   unsigned left_alone = lanes::set_lanes(wanting);
   if (left_alone != 0) {
     const L centre = best_centre(next, group.weight_after);
-    const means::Deviations<L> again = with_rows(recentred(old, group.weight_before, centre));
+    const auto again =
+        with_rows<height>(recentred(old, group.weight_before, centre), column, group);
     const auto mended = lanes::both(wanting, is_sound(again, group.weight_after));
     result = select(mended, again, result);
     left_alone &= ~lanes::set_lanes(mended);
@@ -79,57 +74,44 @@ std::size_t add_rows(means::Planes<double> planes, const means::RowGroup& rows,
     group.rows[row] = group.rows[0];
     group.weights[row] = 0;
   }
+  if (group.weight_before.high == 0) {  // the first sample is the first centre
+    for_columns(planes.columns, [&]<class L>(L, std::size_t column) RMCORE_INLINE_LAMBDA {
+      const L x = lanes::load<L>(group.rows[0] + column);
+      lanes::store(planes.at(planes.centre, column), lanes::select(lanes::is_finite(x), x, L{}));
+    });
+  }
   std::size_t listed = 0;
-  for_columns(planes.columns, [&]<class L>(L, std::size_t column) {
-    for (unsigned bits = add_to_columns<L, height>(planes, column, group); bits != 0; bits >>= 1U) {
+  for_columns(planes.columns, [&]<class L>(L, std::size_t column) RMCORE_INLINE_LAMBDA {
+    const means::Deviations<L> next = with_rows<height>(planes.load<L>(column), column, group);
+    if (lanes::all(is_sound(next, group.weight_after))) return planes.store(column, next.sums);
+    for (unsigned bits = add_and_recentre<height, L>(planes, column, group); bits != 0;
+         bits >>= 1U) {
       if ((bits & 1U) != 0) unsound[listed++] = static_cast<std::uint16_t>(column);
       ++column;
     }
   });
+  for (std::size_t column = 0; group.tidies && column < planes.columns; ++column) {
+    const auto [values, squares] = planes.load<double>(column).sums;
+    planes.store<double>(column, {tidied(values), tidied(squares)});
+  }
   return listed;
 }
 
+/// In two passes, since the processor cannot overlap the turns of one loop with so long a chain.
 inline void evaluate(means::Statistic statistic, means::Planes<const double> of,
                      const means::Divisors& divisors, double* out) {
-  for_columns(of.columns, [=, by = divisors]<class L>(L, std::size_t column) {
-    lanes::store(out + column, means::evaluate(statistic, of.load<L>(column), by));
-  });
-}
-
-/// `take(sum, sample)` changes a sum and returns the mean.
-template <class Take>
-RMCORE_INLINE bool scan_row(const double* x, std::size_t n, means::RowSums& sums, double* out,
-                            const Take& take) {
-  bool is_finite = true;
-  for_columns(n, [&]<class L>(L, std::size_t column) {
-    const L sample = lanes::load<L>(x + column);
-    Wide<L> sum{lanes::load<L>(sums.high + column), lanes::load<L>(sums.low + column)};
-    const auto is_constant = sample == lanes::load<L>(sums.constant + column);
-    const L mean = take(sum, sample);
-    lanes::store(sums.high + column, sum.high);
-    lanes::store(sums.low + column, sum.low);
-    const L differ = lanes::splat<L>(means::not_a_number);
-    lanes::store(sums.constant + column, lanes::select(is_constant, sample, differ));
-    lanes::store(out + column, lanes::select(is_constant, sample, mean));
-    is_finite &= lanes::all(lanes::is_finite(sum.high));
-  });
-  return is_finite;
-}
-
-inline bool sum_row(const double* x, std::size_t n, double count, means::RowSums& sums,
-                    double* out) {
-  return scan_row(x, n, sums, out, [count]<class L>(Wide<L>& sum, L sample) {
-    return (sum += sample).high / count;
-  });
-}
-
-inline bool step_row(const double* x, std::size_t n, double step, means::RowSums& sums,
-                     double* out) {
-  return scan_row(x, n, sums, out, [step]<class L>(Wide<L>& mean, L sample) {
-    const L size = lanes::splat<L>(step);
-    mean = stepped(mean, size, 1 - size, size * sample);
-    return mean.high;
-  });
+  double lows[means::most_strip_columns];
+  for_columns(of.columns,
+              [=, &lows, by = divisors]<class L>(L, std::size_t column) RMCORE_INLINE_LAMBDA {
+                const Wide<L> top = dividend(statistic, of.load<L>(column).sums, by);
+                lanes::store(out + column, top.high);
+                lanes::store(lows + column, top.low);
+              });
+  for_columns(of.columns,
+              [=, &lows, by = divisors]<class L>(L, std::size_t column) RMCORE_INLINE_LAMBDA {
+                const Wide<L> top{lanes::load<L>(out + column), lanes::load<L>(lows + column)};
+                lanes::store(out + column, means::evaluate(statistic, top, of.load<L>(column), by));
+              });
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

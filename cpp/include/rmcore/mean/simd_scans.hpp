@@ -164,8 +164,7 @@ inline bool scan_sums(const double* x, const double* w, std::size_t n, means::Ca
     const double weight = w == nullptr ? 1 : w[i];
     check += 0 * rest.add(weight * x[i], weight, out + i);
   }
-  carry = {means::exact_sum(rest.sum.high, rest.sum.low),
-           means::exact_sum(rest.weight.high, rest.weight.low)};
+  carry = {tidied(rest.sum), tidied(rest.weight)};
   return check + 0 * carry.sum.high + 0 * carry.weight.high == 0;
 }
 

@@ -3,8 +3,9 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
+#include <utility>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/lanes.hpp"
 #include "rmcore/mean/kernels.hpp"
 
@@ -37,6 +38,15 @@ RMCORE_INLINE auto tree(const MakeTerm& term, std::size_t first = 0) {
   }
 }
 
+/// The vector at `at` among `n` numbers that are followed by endless `padding`.
+template <std::size_t... lane>
+RMCORE_INLINE Native load_padded(const double* x, std::size_t at, std::size_t n, double padding,
+                                 std::index_sequence<lane...> /*lanes*/) {
+  if (at + native_width <= n) return lanes::load<Native>(x + at);
+  if (at >= n) return lanes::splat<Native>(padding);
+  return Native{(at + lane < n ? x[at + lane] : padding)...};
+}
+
 /// Sums `term(x, w)` over two blocks. A last partial group is filled up with `padding`, which
 /// must make a term of zero, and with weights of zero.
 template <class MakeTerm>
@@ -45,37 +55,40 @@ RMCORE_INLINE Sums<double> sum_terms(const double* x, const double* w, std::size
   constexpr std::size_t chains = 8;
   constexpr std::size_t group = 8 * chains;
   Sums<Native> sums[chains / native_width]{};
-  double last_x[group];
-  double last_w[group];
-  for (std::size_t left = n; left > 0; left -= group, x += group, w += group) {
-    if (left < group) {
-      for (std::size_t i = 0; i < group; ++i) last_x[i] = padding, last_w[i] = 0;
-      for (std::size_t i = 0; i < left; ++i) last_x[i] = x[i], last_w[i] = w[i];
-      x = last_x, w = last_w, left = group;
-    }
+  const auto add_group = [&](const auto& load) RMCORE_INLINE_LAMBDA {
     for (std::size_t part = 0; part < chains / native_width; ++part) {
-      const auto total = tree<8>([&](std::size_t i) {
+      const auto total = tree<8>([&](std::size_t i) RMCORE_INLINE_LAMBDA {
         const std::size_t at = i * chains + part * native_width;
-        return term(lanes::load<Native>(x + at), lanes::load<Native>(w + at));
+        return term(load(x, at, padding), load(w, at, 0));
       });
       accumulate(sums[part].values, total.value);
       accumulate(sums[part].squares, total.square);
     }
+  };
+  for (; n >= group; n -= group, x += group, w += group) {
+    add_group([](const double* from, std::size_t at, double)
+                  RMCORE_INLINE_LAMBDA { return lanes::load<Native>(from + at); });
+  }
+  if (n > 0) {
+    add_group([n](const double* from, std::size_t at, double rest) RMCORE_INLINE_LAMBDA {
+      return load_padded(from, at, n, rest, std::make_index_sequence<native_width>{});
+    });
   }
 
-  const auto across_chains = [&](Wide<Native> Sums<Native>::* field) {
-    double high[chains];
-    double low[chains];
-    for (std::size_t part = 0; part < chains / native_width; ++part) {
-      lanes::store(high + part * native_width, (sums[part].*field).high);
-      lanes::store(low + part * native_width, (sums[part].*field).low);
+  const auto across_chains = [&](Wide<Native> Sums<Native>::* field) RMCORE_INLINE_LAMBDA {
+    Wide<double> each[chains];
+    RMCORE_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) {
+      const Wide<Native>& part = sums[i / native_width].*field;
+      each[i] = {lanes::get(part.high, i % native_width), lanes::get(part.low, i % native_width)};
     }
-    Wide<double> total;
-    for (std::size_t chain = 0; chain < chains; ++chain) {
-      accumulate(total, high[chain]);
-      total.low += low[chain];
-    }
-    return means::exact_sum(total.high, total.low);
+    const auto joined = [](Wide<double> a, Wide<double> b) RMCORE_INLINE_LAMBDA {
+      a.low += b.low;
+      accumulate(a, b.high);
+      return a;
+    };
+    return tidied(joined(joined(joined(each[0], each[4]), joined(each[2], each[6])),
+                         joined(joined(each[1], each[5]), joined(each[3], each[7]))));
   };
   return {across_chains(&Sums<Native>::values), across_chains(&Sums<Native>::squares)};
 }
@@ -132,7 +145,7 @@ RMCORE_INLINE bool all_of(const double* x, std::size_t n, const Test& test) {
 }
 
 inline bool has_nan(const double* x, std::size_t n) {
-  return !all_of(x, n, [](auto each) { return each <= std::numeric_limits<double>::infinity(); });
+  return !all_of(x, n, [](auto each) { return each <= detail::infinity<>; });
 }
 
 inline bool are_positive_and_finite(const double* w, std::size_t n) {

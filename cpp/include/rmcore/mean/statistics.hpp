@@ -2,14 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/lanes.hpp"
 #include "rmcore/mean/deviations.hpp"
 
 namespace rmcore::means {
-
-inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// The last two are right even where the variance itself overflows or underflows.
 enum class Statistic : std::uint8_t { value, variance, standard_deviation, standard_error };
@@ -21,20 +19,26 @@ struct Divisors {
   double effective_count;
 };
 
+/// What `evaluate` divides: by the total for the value, and otherwise by the pairs.
 template <class L>
-RMCORE_INLINE L evaluate(Statistic statistic, const Deviations<L>& of, const Divisors& by) {
-  const auto& [values, squares] = of.sums;
+RMCORE_INLINE Wide<L> dividend(Statistic statistic, const Sums<L>& sums, const Divisors& by) {
+  if (statistic == Statistic::value) return sums.values;
+  return sums.squares * splat<L>(by.total) - sums.values * sums.values;
+}
+
+template <class L>
+RMCORE_INLINE L evaluate(Statistic statistic, Wide<L> top, const Deviations<L>& of,
+                         const Divisors& by) {
   const auto is_finite = lanes::is_finite(of.centre);
-  const Wide<L> total = splat<L>(by.total);
   const L unit = 1 / of.scale;
   if (statistic == Statistic::value) {
-    Wide<L> mean = quotient(values, total);
+    Wide<L> mean = quotient(top, splat<L>(by.total));
     mean += of.centre;
     return lanes::select(is_finite, mean.high * unit, of.centre);
   }
-  const L undefined = lanes::splat<L>(not_a_number);
+  const L undefined = lanes::splat<L>(detail::not_a_number<>);
   if (by.pairs.high == 0) return undefined;
-  const L raw = quotient(squares * total - values * values, splat<L>(by.pairs)).high;
+  const L raw = quotient(top, splat<L>(by.pairs)).high;
   const L scaled = lanes::select(is_finite, lanes::max(L{}, raw), undefined);
   if (statistic == Statistic::variance) return scaled * unit * unit;
   if (statistic == Statistic::standard_deviation) return lanes::sqrt(scaled) * unit;

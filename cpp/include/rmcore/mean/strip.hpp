@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <span>
 #include <vector>
 
@@ -14,7 +13,7 @@ namespace rmcore::means {
 
 class Strip {
  public:
-  static constexpr std::size_t most_columns = 512;
+  static constexpr std::size_t most_columns = most_strip_columns;
 
   explicit Strip(std::size_t columns)
       : columns_(columns), storage_(Fields::fields * Fields::stride_for(columns)), weights_(1) {
@@ -95,9 +94,8 @@ class Strip {
 
   [[nodiscard]] bool suits_rows(const Job& job, std::size_t rows) const {
     if (!shares_weights() || job.mask || job.weights.layout.columns > 1) return false;
-    const Layout& layout = job.samples.layout;
-    return rows < 48 ||
-           (columns_ >= 24 && std::abs(layout.column_stride) < std::abs(layout.row_stride));
+    // Each series has a fixed cost to go by columns, and each row one to go by rows.
+    return rows < 48 || (columns_ >= 24 && job.samples.layout.is_row_major());
   }
 
   /// Returns the row at which it stopped: `last`, or one with a NaN that is not to propagate.
@@ -184,6 +182,8 @@ class Strip {
     if (group.size > 0) {
       group.weight_before = weights_[0].total;
       group.weight_after = after.total.high;
+      group.tidies =
+          after.count / terms_between_tidying != weights_[0].count / terms_between_tidying;
       std::uint16_t unsound[most_columns];
       const std::size_t listed = kernels.add_rows(planes(), group, unsound);
       for (const std::size_t column : std::span(unsound, listed)) {

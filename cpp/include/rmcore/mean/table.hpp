@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 
 namespace rmcore::means {
@@ -18,6 +19,8 @@ struct Layout {
   /// If the columns are not evenly spaced, they come in equally long runs that start here.
   std::span<const std::ptrdiff_t> run_starts{};
 
+  [[nodiscard]] bool is_row_major() const { return std::abs(column_stride) < std::abs(row_stride); }
+
   [[nodiscard]] std::size_t run_length() const {
     return run_starts.empty() ? columns : columns / run_starts.size();
   }
@@ -30,6 +33,16 @@ struct Layout {
     }
     return start + static_cast<std::ptrdiff_t>(column) * column_stride;
   }
+};
+
+/// A rectangle of doubles. Its strides count doubles.
+template <class Number>
+struct Tile {
+  Number* data;
+  std::size_t rows;
+  std::size_t columns;
+  std::ptrdiff_t row_stride;
+  std::ptrdiff_t column_stride;
 };
 
 using Convert = void (*)(const std::byte* from, std::ptrdiff_t stride, std::size_t n, double* to);
@@ -59,6 +72,27 @@ struct Table {
       done += piece;
     }
     return buffer;
+  }
+
+  /// The same, for a rectangle.
+  Tile<const double> tile(std::size_t row, std::size_t column, std::size_t rows,
+                          std::size_t columns, double* buffer) const {
+    constexpr std::ptrdiff_t size = sizeof(double);
+    if (holds_doubles && layout.run_starts.empty() && layout.row_stride % size == 0 &&
+        layout.column_stride % size == 0) {
+      return {reinterpret_cast<const double*>(data + layout.offset(row, column)), rows, columns,
+              layout.row_stride / size, layout.column_stride / size};
+    }
+    const bool is_tall = rows > columns;  // each line costs a call, so the long ones are taken
+    const std::size_t length = is_tall ? rows : columns;
+    for (std::size_t line = 0; line < (is_tall ? columns : rows); ++line) {
+      double* to = buffer + line * length;
+      const double* from =
+          is_tall ? down(row, column + line, length, to) : across(row + line, column, length, to);
+      if (from != to) std::copy_n(from, length, to);
+    }
+    const auto stride = static_cast<std::ptrdiff_t>(length);
+    return {buffer, rows, columns, is_tall ? 1 : stride, is_tall ? stride : 1};
   }
 
  private:

@@ -3,13 +3,15 @@
 // The templates are always inlined: kernels built for several instruction sets share them.
 #pragma once
 
-#include <bit>
 #include <cmath>
 #include <cstdint>
 
+#include "rmcore/elementary.hpp"
 #include "rmcore/lanes.hpp"
 
 namespace rmcore::means {
+
+using lanes::leading_half;
 
 template <class L>
 struct Wide {
@@ -41,6 +43,14 @@ RMCORE_INLINE void accumulate(Wide<L>& total, L term) {
   total = {sum.high, total.low + sum.low};
 }
 
+/// Normalizes what `accumulate` has left. Doing so after every term would halve the speed.
+template <class L>
+RMCORE_INLINE Wide<L> tidied(Wide<L> total) {
+  return exact_sum(total.high, total.low);
+}
+
+inline constexpr std::uint64_t terms_between_tidying = 256;
+
 template <class L>
 RMCORE_INLINE Wide<L>& operator+=(Wide<L>& total, L term) {
   accumulate(total, term);
@@ -61,12 +71,6 @@ RMCORE_INLINE Wide<L> operator+(Wide<L> a, Wide<L> b) {
 template <class L>
 RMCORE_INLINE Wide<L> operator-(Wide<L> a, Wide<L> b) {
   return a += Wide<L>{-b.high, -b.low};
-}
-
-/// The first 26 bits, so that a product with up to 27 more is exact.
-template <class L>
-RMCORE_INLINE L leading_half(L x) {
-  return std::bit_cast<L>(lanes::to_bits(x) & (~std::uint64_t{0} << 27U));
 }
 
 /// Good to 77 bits. Unlike Dekker's product, it survives a compiler that fuses multiplies and adds.
