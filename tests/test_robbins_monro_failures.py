@@ -40,6 +40,11 @@ def run_line(request):
         (-1, 5, {"noise": 1}, Status.DIVERGED),
         (2.1, 5, {"schedule": Constant(1)}, Status.DIVERGED),
         (3, 5, {"schedule": Constant(1), "max_iter": 40}, Status.DIVERGED),
+        (2, 5, {"schedule": Constant(1)}, Status.DIVERGED),
+        (2, 5, {"schedule": Constant(1), "max_iter": 65, "average": True}, Status.DIVERGED),
+        (2.001, 5, {"schedule": Constant(1), "noise": 0.001}, Status.DIVERGED),
+        (1e4, 1.5, {"noise": 0.01, "bounds": (0, 2)}, Status.DIVERGED),
+        (1e4, 1.5, {"noise": 0.01, "bounds": (0, 50)}, Status.DIVERGED),
         (1010.5, 5, {}, Status.DIVERGED),
         (1e4, 5, {}, Status.DIVERGED),
         (0.5, 5, {"ftol": 1e-9}, Status.MAX_ITERATIONS),
@@ -53,6 +58,44 @@ def test_failures(run_line, slope, x0, options, status):
     assert not np.any(result.converged)
     if slope < 0:
         assert "may be decreasing" in result.message
+
+
+@pytest.mark.parametrize(
+    ("g", "schedule"),
+    [
+        (lambda x: x**3 - 5, Constant(0.24)),  # a cycle of two
+        (lambda x: x**3 - 5, Constant(0.29)),  # of four
+        (lambda x: x**3 - 5, Constant(0.3)),  # chaos, in two bands
+        (lambda x: np.tanh(x - 2), Constant(3)),
+        (lambda x: 1e5 * np.tanh(x - 2), Harmonic()),
+    ],
+)
+@pytest.mark.parametrize("x0", [1.0, [1.0, 1.1]])
+def test_swings_that_never_settle_are_no_root(g, schedule, x0):
+    with pytest.raises(rm.ConvergenceError, match="kept swinging"):
+        rm.robbins_monro(g, x0, schedule=schedule)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "starts"), [(Harmonic(), (0, 2)), (Power(), (0, 2)), (Constant(0.01), (-2, 0))]
+)
+def test_a_target_that_gives_only_a_sign_may_alternate(schedule, starts):
+    result = rm.robbins_monro(
+        lambda x: np.sign(x - 1), np.linspace(*starts, 500), schedule=schedule
+    )
+    np.testing.assert_allclose(result.root, 1, atol=1.001 * schedule(1000))
+
+
+@pytest.mark.parametrize("steps", [64, 100, 1000])
+@pytest.mark.parametrize("step", [1, 1.5, 1.8])
+def test_noise_that_long_steps_make_alternate_raises_no_alarm(step, steps):
+    line = Polynomial([-1, 1], noise=1)
+    result = rm.robbins_monro(line, np.ones(20_000), schedule=Constant(step), max_iter=steps, rng=0)
+    assert result.root.var() == pytest.approx(step / (2 - step), rel=0.05)
+
+
+def test_swings_that_die_out_are_no_failure(run_line):
+    np.testing.assert_allclose(run_line(1.99, 5, schedule=Constant(1)).root, 1, atol=2e-4)
 
 
 def test_a_wild_start_that_settles_is_no_failure(run_line):

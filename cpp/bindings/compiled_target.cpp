@@ -6,55 +6,76 @@
 namespace rmcore::bindings {
 namespace {
 
+using Call = CompiledTarget::Call;
+
 template <std::size_t>
 using Number = double;
 
 template <std::size_t... i>
-double with_numbers(void* function, int /*count*/, double* numbers, void* /*data*/) {
-  return reinterpret_cast<double (*)(Number<i>...)>(function)(numbers[i]...);
+double with_numbers(double x, void* /*data*/, Call* call) {
+  return reinterpret_cast<double (*)(double, Number<i>...)>(call->function)(
+      x, call->numbers[1 + i]...);
 }
 
 template <std::size_t... i>
-constexpr auto by_value(std::index_sequence<i...> /*arguments*/) {
+constexpr CompiledTarget::Invoke by_value(std::index_sequence<i...> /*after_x*/) {
   return &with_numbers<i...>;
 }
 
 template <std::size_t... more>
 constexpr auto each_arity(std::index_sequence<more...> /*arities*/) {
-  return std::array{by_value(std::make_index_sequence<1 + more>())...};
+  return std::array{by_value(std::make_index_sequence<more>())...};
 }
 
-double with_data(void* function, int /*count*/, double* numbers, void* data) {
-  return reinterpret_cast<double (*)(double, void*)>(function)(numbers[0], data);
+double with_data(double x, void* data, Call* call) {
+  return reinterpret_cast<double (*)(double, void*)>(call->function)(x, data);
 }
 
-double with_array(void* function, int count, double* numbers, void* /*data*/) {
-  return reinterpret_cast<double (*)(int, double*)>(function)(count, numbers);
+double with_array(double x, void* /*data*/, Call* call) {
+  call->numbers[0] = x;
+  return reinterpret_cast<double (*)(int, double*)>(call->function)(call->count,
+                                                                    call->numbers.data());
 }
 
-double with_array_and_data(void* function, int count, double* numbers, void* data) {
-  return reinterpret_cast<double (*)(int, double*, void*)>(function)(count, numbers, data);
+double with_array_and_data(double x, void* data, Call* call) {
+  call->numbers[0] = x;
+  return reinterpret_cast<double (*)(int, double*, void*)>(call->function)(
+      call->count, call->numbers.data(), data);
 }
 
 void* address(py::handle integer) { return PyLong_AsVoidPtr(integer.ptr()); }
 
 }  // namespace
 
+CompiledTarget::Points CompiledTarget::Points::part(std::size_t first, std::size_t size) const {
+  return {size,
+          x + first,
+          values + first,
+          slopes != nullptr ? slopes + first : nullptr,
+          parameters != nullptr ? parameters + first : nullptr,
+          stride};
+}
+
 CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
     : compiled_(compiled),
-      function_(address(compiled.attr("address"))),
       data_(address(compiled.attr("data"))),
       swallowed_(static_cast<const int*>(address(compiled.attr("swallowed_flag")))),
+      parameters_(compiled.attr("parameters").cast<std::size_t>()),
       pacer_(interrupts) {
-  auto count = 1 + compiled.attr("parameters").cast<std::size_t>();
+  auto count = 1 + parameters_;
   for (const py::handle number : compiled.attr("numbers")) {
-    numbers_.at(count++) = number.cast<double>();
+    call_.numbers.at(count++) = number.cast<double>();
   }
   if (count > max_numbers) throw py::value_error("too many arguments for a compiled target");
-  count_ = static_cast<int>(count);
+  call_.count = static_cast<int>(count);
+  call_.function = address(compiled.attr("address"));
 
   const auto form = compiled.attr("form").cast<std::string>();
-  if (form == "numbers") {
+  if (form == "numba loop") {
+    loop_ = reinterpret_cast<Loop>(call_.function);
+  } else if (form == "numba") {
+    invoke_ = reinterpret_cast<Invoke>(call_.function);
+  } else if (form == "numbers") {
     invoke_ = each_arity(std::make_index_sequence<16>()).at(count - 1);
   } else if (form == "data") {
     invoke_ = with_data;
@@ -63,18 +84,47 @@ CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
   }
 }
 
-bool CompiledTarget::raised_in_this_thread() {
-  const py::gil_scoped_acquire gil;
-  return compiled_.attr("raise_swallowed")(numbers_[0]).cast<bool>();
+void CompiledTarget::operator()(Points points) {
+  if (loop_ == nullptr) {
+    for (std::size_t i = 0; i < points.count; ++i) {
+      load_parameters(points, i);
+      points.values[i] = (*this)(points.x[i]);
+    }
+    return;
+  }
+  while (points.count > 0) {
+    const std::size_t count = pacer_.take(points.count);
+    std::size_t done = loop_(count, points.x, points.values, points.slopes, points.parameters,
+                             points.stride, data_);
+    if (done < count) {
+      load_parameters(points, done);
+      replay(points.x[done]);
+      if (points.slopes != nullptr) points.slopes[done] = detail::not_a_number<>;
+      points.values[done++] = detail::not_a_number<>;
+    }
+    points = points.part(done, points.count - done);
+  }
 }
 
-void CompiledTarget::explain_nan() {
-  const auto count = static_cast<std::size_t>(count_);
-  if (std::exchange(numbers_[count], 0) == 0) return;
+void CompiledTarget::load_parameters(const Points& points, std::size_t i) {
+  for (std::size_t row = 0; row < parameters_; ++row) {
+    call_.numbers[1 + row] = points.parameters[row * points.stride + i];
+  }
+}
+
+/// Raises the call's error, if it had one that does not read as NaN.
+double CompiledTarget::explain(double x, double value) {
+  if (std::exchange(call_.raised, 0) != 0) replay(x);
+  if (*swallowed_ == 0) return value;
   const py::gil_scoped_acquire gil;
-  py::list numbers;
-  for (std::size_t i = 0; i < count; ++i) numbers.append(numbers_[i]);
-  compiled_.attr("explain_error")(*numbers);
+  return compiled_.attr("raise_swallowed")(x).cast<bool>() ? detail::not_a_number<> : value;
+}
+
+void CompiledTarget::replay(double x) {
+  const py::gil_scoped_acquire gil;
+  py::list parameters;
+  for (std::size_t i = 1; i <= parameters_; ++i) parameters.append(call_.numbers[i]);
+  compiled_.attr("explain_error")(x, *parameters);
 }
 
 }  // namespace rmcore::bindings

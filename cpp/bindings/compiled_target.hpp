@@ -2,13 +2,12 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <span>
 
 #include "bindings/interrupts.hpp"
-#include "rmcore/targets.hpp"
+#include "rmcore/constants.hpp"
 
 namespace rmcore::bindings {
 
@@ -18,43 +17,61 @@ class CompiledTarget {
  public:
   static constexpr std::size_t max_numbers = 64;  // x, parameters and arguments together
 
+  /// Points at which to call a target that was prepared for many.
+  struct Points {
+    std::size_t count;
+    const double* x;
+    double* values;
+    double* slopes = nullptr;            // for a Numba function that returns its derivative too
+    const double* parameters = nullptr;  // a row for each
+    std::size_t stride = 0;
+
+    [[nodiscard]] Points part(std::size_t first, std::size_t size) const;
+  };
+
   CompiledTarget(py::handle compiled, Interrupts& interrupts);
 
-  /// Sets the i-th of the parameters that follow x.
-  void set_parameter(std::size_t i, double value) { numbers_[1 + i] = value; }
-
-  double operator()(double x) {
+  /// For a target that was not prepared for many.
+  RMCORE_INLINE double operator()(double x) {
     pacer_.tick();
-    numbers_[0] = x;
-    const double value = invoke_(function_, count_, numbers_.data(), data_);
-    if (*swallowed_ != 0 && raised_in_this_thread()) [[unlikely]] {
-      return std::numeric_limits<double>::quiet_NaN();
+    const double value = invoke_(x, data_, &call_);
+    if (std::isnan(value) || *swallowed_ != 0) [[unlikely]] {
+      return explain(x, value);
     }
-    if (std::isnan(value)) [[unlikely]]
-      explain_nan();
     return value;
   }
 
-  /// For a Numba function that returns its derivative too.
-  ValueAndSlope<double> with_slope(double x) {
-    const double value = (*this)(x);
-    return {value, numbers_[static_cast<std::size_t>(count_) + 1]};
+  void operator()(Points points);
+
+  void operator()(const double* x, double* values, std::size_t count) {
+    (*this)({count, x, values});
   }
 
- private:
-  using Invoke = double (*)(void* function, int count, double* numbers, void* data);
+  /// What an `Invoke` needs. A Numba wrapper is one itself, and knows of the first field only.
+  struct Call {
+    int raised = 0;
+    int count = 0;
+    void* function = nullptr;
+    std::array<double, max_numbers> numbers{};
+  };
+  using Invoke = double (*)(double x, void* data, Call* call);
 
-  void explain_nan();
-  bool raised_in_this_thread();
+ private:
+  /// Returns how many points it did before one raised.
+  using Loop = std::size_t (*)(std::size_t count, const double* x, double* values, double* slopes,
+                               const double* parameters, std::size_t stride, void* data);
+
+  RMCORE_RARE double explain(double x, double value);
+  void replay(double x);
+  void load_parameters(const Points& points, std::size_t i);
 
   py::handle compiled_;
-  void* function_;
   void* data_;
   const volatile int* swallowed_;  // set from Python, inside the call
-  int count_;
-  Invoke invoke_;
-  // A Numba wrapper leaves two more after the arguments: whether it raised, and the derivative.
-  std::array<double, max_numbers + 2> numbers_{};
+  std::size_t parameters_;
+  Invoke invoke_ = nullptr;
+  Loop loop_ = nullptr;
+  Call call_;
   Pacer pacer_;
 };
 

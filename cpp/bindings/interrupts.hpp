@@ -1,13 +1,16 @@
 // Lets Ctrl-C, and other Python threads, get through to a long loop.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <exception>
 #include <thread>
+#include <utility>
 
 #include "bindings/module.hpp"
+#include "rmcore/isa.hpp"
 #include "rmcore/parallel.hpp"
 
 namespace rmcore::bindings {
@@ -18,9 +21,9 @@ class Interrupts {
   using Clock = std::chrono::steady_clock;
 
   /// Throws if the call was interrupted. Any thread may ask, with the GIL or without.
-  void poll() {
+  void poll(Clock::time_point now = Clock::now()) {
     if (interrupted_.load(std::memory_order_acquire)) std::rethrow_exception(error_);
-    if (std::this_thread::get_id() != caller_ || Clock::now() < next_check_) return;
+    if (std::this_thread::get_id() != caller_ || now < next_check_) return;
     if (PyGILState_Check() != 0) {
       const py::gil_scoped_release others_turn;  // a target written in C never gives them one
     }
@@ -65,23 +68,35 @@ class Pacer {
   explicit Pacer(Interrupts& interrupts) : interrupts_(&interrupts) {}
 
   void tick() {
-    if (--turns_left_ == 0) poll();
+    if (--turns_left_ == 0) [[unlikely]] {
+      poll();
+    }
+  }
+
+  /// Takes as many of the `wanted` turns as may pass before the next poll, and at least one.
+  std::size_t take(std::size_t wanted) {
+    tick();
+    const std::size_t more = std::min(wanted, turns_left_) - 1;
+    turns_left_ -= more;
+    return 1 + more;
   }
 
  private:
-  void poll() {
-    interrupts_->count(turns_);
-    interrupts_->poll();
+  RMCORE_RARE void poll() {
+    interrupts_->count(static_cast<std::int64_t>(turns_));
     const auto now = Interrupts::Clock::now();
-    const bool quick = now - last_poll_ < std::chrono::milliseconds(1);
-    turns_ = quick ? std::min(4 * turns_, 256U) : 1;
-    turns_left_ = turns_;
-    last_poll_ = now;
+    interrupts_->poll(now);
+    // A target may turn slow at any time, so only the very quickest go long without a poll.
+    const auto elapsed = now - std::exchange(last_poll_, now);
+    const std::size_t most = elapsed < std::chrono::microseconds(20)  ? 4096
+                             : elapsed < std::chrono::milliseconds(1) ? 256
+                                                                      : 1;
+    turns_left_ = turns_ = std::min(4 * turns_, most);
   }
 
   Interrupts* interrupts_;
-  unsigned turns_ = 1;
-  unsigned turns_left_ = 1;
+  std::size_t turns_ = 1;
+  std::size_t turns_left_ = 1;
   Interrupts::Clock::time_point last_poll_;
 };
 

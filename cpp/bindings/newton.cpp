@@ -11,10 +11,7 @@
 
 #include "bindings/interrupts.hpp"
 #include "bindings/python_target.hpp"
-#include "kernels/dispatch.hpp"
-#include "kernels/newton.hpp"
 #include "rmcore/newton.hpp"
-#include "rmcore/newton/block.hpp"
 
 namespace rmcore::bindings {
 namespace {
@@ -57,7 +54,7 @@ py::tuple solve_one(py::handle f, py::handle fprime, py::handle args, double x0,
   const auto evaluate = [&](double x) {
     const py::float_ boxed(x);
     const py::object returned = functions.f.call(boxed);
-    ValueAndSlope<double> at{0, no_slope};
+    ValueAndSlope<double> at{0, detail::not_a_number<>};
     if (functions.is_paired) {
       const auto [value, slope] = unpack(returned, boxed);
       at = {functions.f.number(value, boxed), functions.f.number(slope, boxed)};
@@ -81,9 +78,12 @@ py::tuple solve_one(py::handle f, py::handle fprime, py::handle args, double x0,
 /// A target can free the memory under the problems' inputs, with `resize(refcheck=False)`.
 class InputGuard {
  public:
-  explicit InputGuard(const py::list& owners) {
-    for (const py::handle owner : owners) {
-      const auto array = owner.cast<py::array>();
+  /// Watches the arrays whose memory these values view.
+  explicit InputGuard(const py::object& values) {
+    for (const py::handle value : values) {
+      if (!py::isinstance<py::array>(value)) continue;
+      auto array = py::reinterpret_borrow<py::array>(value);
+      while (array.base() && py::isinstance<py::array>(array.base())) array = array.base();
       inputs_.emplace_back(array, array.data(), array.nbytes());
     }
   }
@@ -105,19 +105,19 @@ struct Observations {
   std::optional<Doubles> slopes;
 };
 
-/// `arguments()` makes x and the params afresh for each call, as a target may keep or change them.
+/// `arguments()` writes x and the params afresh for each call, as a target may change them.
 template <class Arguments>
 Observations observe_all(Functions& functions, std::span<const py::ssize_t> shape,
                          const Arguments& arguments) {
-  py::object x;
+  py::handle x;
   const auto call = [&](PythonTarget& target) {
-    const std::vector<py::object> objects = arguments();
-    x = objects[0];
-    return target.call(std::vector<py::handle>(objects.begin(), objects.end()));
+    const std::span<const py::handle> leading = arguments();
+    x = leading[0];
+    return target.call(leading);
   };
   const auto read_slopes = [&](PythonTarget& target, const py::object& slopes) {
-    const bool is_constant =
-        slopes && PyNumber_Check(slopes.ptr()) && !py::hasattr(slopes, "__len__");
+    const bool is_constant = slopes && !py::isinstance<py::array>(slopes) &&
+                             PyNumber_Check(slopes.ptr()) && !py::hasattr(slopes, "__len__");
     if (!is_constant) return target.array(slopes, x, shape);
     Doubles repeated(std::vector(shape.begin(), shape.end()));
     std::ranges::fill(mutable_view(repeated), target.number(slopes, x));
@@ -133,86 +133,96 @@ Observations observe_all(Functions& functions, std::span<const py::ssize_t> shap
   PythonTarget& fprime = *functions.fprime;
   // fprime could overwrite or resize an array that f still has a hold on.
   returned = {};
-  x = {};
   if (values.ref_count() > 1 || !values.owndata()) values = values.attr("copy")();
   return {values, read_slopes(fprime, call(fprime))};
 }
 
-/// These problems' elements of a contiguous array of 8-byte numbers or of bools. A number stays.
-py::object gather(py::handle values, std::span<const std::size_t> problems, bool are_consecutive) {
-  if (!py::isinstance<py::array>(values)) return py::reinterpret_borrow<py::object>(values);
-  const auto all = py::reinterpret_borrow<py::array>(values);
-  py::array some(all.dtype(), static_cast<py::ssize_t>(problems.size()));
-  const auto copy = [&]<class Element>(Element* to) {
-    const auto* const from = static_cast<const Element*>(all.data());
-    if (are_consecutive) return void(std::copy_n(from + problems[0], problems.size(), to));
-    for (const std::size_t problem : problems) *to++ = from[problem];
-  };
-  if (all.itemsize() == 1) {
-    copy(static_cast<std::uint8_t*>(some.mutable_data()));
-  } else {
-    copy(static_cast<std::uint64_t*>(some.mutable_data()));
+/// A block's points and its problems' params, as the arguments of a target.
+class BlockArguments {
+ public:
+  /// Each of `params` is a number, or a contiguous array of 8-byte numbers or of bools.
+  explicit BlockArguments(const py::tuple& params) : lent_(1 + params.size()), handles_(1) {
+    for (const py::handle param : params) handles_.push_back(param);
+    params_ = handles_;
   }
-  return some;
-}
+
+  template <class Block>
+  std::span<const py::handle> of(const Block& block, std::span<const py::ssize_t> shape) {
+    const std::size_t count = block.points().size();
+    std::ranges::copy(block.points(), static_cast<double*>(lend(0, doubles_, shape)));
+    for (std::size_t i = 1; i < params_.size(); ++i) {
+      if (!py::isinstance<py::array>(params_[i])) continue;
+      const auto all = py::reinterpret_borrow<py::array>(params_[i]);
+      const auto gather = [&]<class Element>(Element* to) {
+        block.gather(static_cast<const Element*>(all.data()), 0, count, to);
+      };
+      void* const to = lend(i, all.dtype(), shape);
+      all.itemsize() == 1 ? gather(static_cast<std::uint8_t*>(to))
+                          : gather(static_cast<std::uint64_t*>(to));
+    }
+    return handles_;
+  }
+
+ private:
+  void* lend(std::size_t i, const py::dtype& type, std::span<const py::ssize_t> shape) {
+    py::array& array = lent_[i].get(type, shape);
+    handles_[i] = array;
+    return array.mutable_data();
+  }
+
+  py::dtype doubles_ = py::dtype::of<double>();
+  std::vector<LentArray> lent_;
+  std::vector<py::handle> handles_;
+  std::vector<py::handle> params_;  // after a place for x
+};
 
 /// With params the target gets the unfinished problems of one block, and without, all problems.
 template <bool is_secant>
 void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
-                  const InputGuard& guard, std::vector<py::ssize_t> shape) {
-  const NewtonBatch& batch = job.batch;
+                  const InputGuard& guard) {
+  const std::size_t size = job.batch.size();
   const bool is_whole = params.empty();
-  const std::size_t stride = is_whole ? batch.size() : std::min(array_block, batch.size());
+  const std::size_t stride = is_whole ? size : std::min(array_block, size);
+  const Workspace workspace(NewtonBlock<is_secant>::workspace_for(stride));
+  auto block = job.block<is_secant>(workspace.numbers,
+                                    is_whole ? NewtonPoints::all : NewtonPoints::unfinished);
+  BlockArguments arguments(params);
+  std::vector<py::ssize_t> shape = job.arrays.shape;
   Interrupts interrupts;
-  // NumPy asks for huge pages, which spares a large block most of its page faults.
-  Doubles workspace(static_cast<py::ssize_t>(NewtonBlock<is_secant>::workspace_for(stride)));
-  NewtonBlock<is_secant> block(batch, job.options, mutable_view(workspace),
-                               kernels::active<kernels::NewtonKernels>().step(is_secant));
-  const auto arguments = [&]() -> std::vector<py::object> {
+  std::optional<Observations> seen;
+  const auto call_target = [&] {
+    interrupts.poll();
+    seen.reset();  // its memory serves the target again
+    if (!is_whole) shape = {static_cast<py::ssize_t>(block.points().size())};
+    seen = observe_all(functions, shape, [&] {
+      guard.check();
+      return arguments.of(block, shape);
+    });
     guard.check();
-    if (is_whole) return {Doubles(shape, batch.last.data())};
-    std::vector<py::object> objects{Doubles(shape, block.points().data())};
-    for (const py::handle param : params)
-      objects.push_back(gather(param, block.unfinished(), block.is_consecutive()));
-    return objects;
   };
-  for (std::size_t first = 0; first < batch.size(); first += stride) {
-    guard.check();
-    block.start(first, std::min(first + stride, batch.size()));
+  const auto observe = [&](std::size_t position, std::size_t count, double* f, double* slopes) {
+    std::copy_n(seen->values.data() + position, count, f);
+    if (seen->slopes) std::copy_n(seen->slopes->data() + position, count, slopes);
+  };
+  for (std::size_t first = 0; first < size; first += stride) {
     functions.f.set_calls(0);
     if (functions.fprime) functions.fprime->set_calls(0);
-    for (int k = 0; !block.unfinished().empty(); ++k) {
-      interrupts.poll();
-      if (is_whole) {  // a finished problem stays at its last x
-        const double* x = block.points().data();
-        for (const std::size_t problem : block.unfinished()) batch.last[problem] = *x++;
-      } else {
-        shape = {static_cast<py::ssize_t>(block.unfinished().size())};
-      }
-      const Observations seen = observe_all(functions, shape, arguments);
-      guard.check();
-      const double* const values = seen.values.data();
-      const double* const slopes = seen.slopes ? seen.slopes->data() : nullptr;
-      block.tell([=, &job](std::size_t position, std::size_t problem, double x) {
-        const std::size_t i = is_whole ? problem : position;
-        job.trace(k, problem, x, values[i]);
-        return ValueAndSlope<double>{values[i], is_secant ? no_slope : slopes[i]};
-      });
-    }
+    job.solve(block, first, std::min(first + stride, size), call_target, observe);
   }
 }
 
-py::object solve_python(py::handle description, py::handle f, py::handle fprime, py::handle args,
-                        const py::tuple& params, const py::list& owners) {
+/// Returns the outcome, and the latest error that read as NaN.
+py::tuple solve_python(const py::tuple& problems, const py::tuple& plan, py::handle f,
+                       py::handle fprime, py::handle args, const py::tuple& params) {
   if (params.size() >= PythonTarget::max_leading) {
     throw py::value_error("params may hold at most " +
                           std::to_string(PythonTarget::max_leading - 1) + " values");
   }
-  NewtonJob job(description);
+  NewtonJob job(problems, plan);
   Functions functions(f, fprime, args);
   const auto solve = functions.is_secant ? solve_blocks<true> : solve_blocks<false>;
-  solve(job, functions, params, InputGuard(owners), shape_of(description.attr("last")));
-  return functions.cause();
+  solve(job, functions, params, InputGuard(problems + params));
+  return py::make_tuple(job.arrays.outcome(), functions.cause());
 }
 
 }  // namespace

@@ -3,70 +3,79 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <span>
-#include <vector>
 
-#include "bindings/arrays.hpp"
-
-#include "rmcore/newton/batch_data.hpp"
-
-#include "rmcore/newton/options.hpp"
+#include "bindings/batch.hpp"
+#include "kernels/dispatch.hpp"
+#include "kernels/newton.hpp"
+#include "rmcore/newton/block.hpp"
 
 namespace rmcore::bindings {
 
-inline constexpr double no_slope = std::numeric_limits<double>::quiet_NaN();
-
-/// Made with the GIL from a `rmcore._newton_job.Job`, and then used with or without.
+/// Made with the GIL from a `rmcore._batch.Problems` and a `rmcore._newton.Plan`, and then used
+/// with or without.
 class NewtonJob {
  public:
-  explicit NewtonJob(py::handle job)
-      : columns(output<double>(job.attr("last")).size()),
-        batch{columns(job.attr("x0")),
-              columns(job.attr("low")),
-              columns(job.attr("high")),
-              output<double>(job.attr("last")),
-              output<Status, std::uint8_t>(job.attr("status")),
-              output<std::uint16_t>(job.attr("iterations"))},
-        options{.atol = job.attr("atol").cast<double>(),
-                .rtol = job.attr("rtol").cast<double>(),
-                .ftol = job.attr("ftol").cast<double>(),
-                .max_iter = job.attr("max_iter").cast<int>()},
-        is_traced(job.attr("trace").cast<bool>()),
-        threads(is_traced ? 1 : job.attr("threads").cast<unsigned>()),
-        job_(job) {}
+  NewtonJob(const py::tuple& problems, const py::tuple& plan)
+      : arrays(problems),
+        batch{arrays.x0,         arrays.low,
+              arrays.high,       mutable_view(arrays.last),
+              arrays.statuses(), mutable_view(arrays.iterations)},
+        options{.atol = plan[0].cast<double>(),
+                .rtol = plan[1].cast<double>(),
+                .ftol = plan[2].cast<double>(),
+                .max_iter = plan[3].cast<int>()},
+        is_traced(!plan[5].is_none()),
+        threads(is_traced ? 1 : plan[4].cast<unsigned>()),
+        add_trace_row_(plan[5]) {}
 
-  /// Keeps a problem's evaluation at step k, if there is a trace.
-  void trace(int k, std::size_t problem, double x, double f) {
-    if (is_traced) [[unlikely]]
-      keep(k, problem, x, f);
+  /// Solves the problems from `first` up to `end`. `before_step()` is called before each step, and
+  /// then `observe` as by `NewtonBlock::tell`.
+  template <bool is_secant, class BeforeStep, class Observe>
+  void solve(NewtonBlock<is_secant>& block, std::size_t first, std::size_t end,
+             const BeforeStep& before_step, const Observe& observe) {
+    block.start(first, end);
+    for (std::size_t k = 0; !block.done(); ++k) {
+      before_step();
+      block.tell([&](std::size_t position, std::size_t count, double* f, double* slopes) {
+        observe(position, count, f, slopes);
+        if (!is_traced) return;
+        if (k == trace_rows_) add_trace_row();
+        for (std::size_t i = 0; i < count; ++i) {
+          if (!block.is_needed(position + i)) continue;
+          const std::size_t place = k * batch.size() + block.problem(position + i);
+          trace_x_[place] = block.points()[position + i];
+          trace_y_[place] = f[i];
+        }
+      });
+    }
   }
 
-  Columns columns;
+  template <bool is_secant>
+  [[nodiscard]] NewtonBlock<is_secant> block(std::span<double> workspace,
+                                             NewtonPoints wanted = NewtonPoints::unfinished) const {
+    return {batch, options, workspace, wanted,
+            kernels::active<kernels::NewtonKernels>().step(is_secant)};
+  }
+
+  Batch<std::uint16_t> arrays;
   const NewtonBatch batch;
   const NewtonOptions<> options;
   const bool is_traced;
   const unsigned threads;
 
  private:
-  void keep(int k, std::size_t problem, double x, double f) {
-    const auto row = static_cast<std::size_t>(k);
-    if (row == rows_.size()) {
-      const py::gil_scoped_acquire gil;
-      rows_.push_back(job_.attr("add_trace_row")().cast<Doubles>().mutable_data());
-    }
-    rows_[row][problem] = x;
-    rows_[row][batch.size() + problem] = f;
+  void add_trace_row() {
+    const py::gil_scoped_acquire gil;
+    auto [x, y] = add_trace_row_().cast<std::pair<Doubles, Doubles>>();
+    trace_x_ = x.mutable_data();
+    trace_y_ = y.mutable_data();
+    ++trace_rows_;
   }
 
-  template <class T, class Stored = T>
-  static std::span<T> output(const py::object& values) {
-    auto array = values.cast<py::array_t<Stored, py::array::c_style>>();
-    return {reinterpret_cast<T*>(array.mutable_data()), static_cast<std::size_t>(array.size())};
-  }
-
-  py::handle job_;
-  std::vector<double*> rows_;  // each holds every problem's x, and then every f
+  py::object add_trace_row_;
+  std::size_t trace_rows_ = 0;
+  double* trace_x_ = nullptr;
+  double* trace_y_ = nullptr;
 };
 
 /// Adds the functions for builtin and compiled targets.

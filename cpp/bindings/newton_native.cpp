@@ -1,6 +1,7 @@
 // Newton's method on builtin and compiled targets, without the GIL.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -8,90 +9,106 @@
 #include "bindings/compiled_target.hpp"
 #include "bindings/interrupts.hpp"
 #include "bindings/newton.hpp"
-#include "kernels/dispatch.hpp"
-#include "kernels/newton.hpp"
 #include "rmcore/newton/batch.hpp"
-#include "rmcore/newton/block.hpp"
 
 namespace rmcore::bindings {
 namespace {
 
-/// Steps small blocks in lockstep, so that the processor overlaps the evaluations of different
-/// problems. Each task has its own copy of `evaluate(problem, x)`.
-template <bool is_secant, class Evaluate>
-void solve_pointwise(NewtonJob& job, Interrupts& interrupts, const Evaluate& evaluate) {
-  constexpr std::size_t block_size = 256;
+constexpr std::size_t native_block = 256;  // its states stay in the nearest cache
+
+/// Each task has its own copy of `observe(block, position, count, f, slopes)`.
+template <bool is_secant, class Observe>
+void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, const Observe& observe) {
   constexpr double nanoseconds_each = 10'000;  // unknown, and a user who gives threads wants them
-  const NewtonBatch& batch = job.batch;
-  const std::size_t task_size = std::clamp<std::size_t>(batch.size() / 64, 1, 8192);
+  const std::size_t size = job.batch.size();
+  const std::size_t task_size =
+      std::clamp<std::size_t>(job.threads == 1 ? size : size / 64, 1, 8192);
   const auto solve_task = [&](std::size_t task) {
-    Evaluate own = evaluate;
-    double workspace[NewtonBlock<is_secant>::workspace_for(block_size)];
-    NewtonBlock<is_secant> block(batch, job.options, workspace,
-                                 kernels::active<kernels::NewtonKernels>().step(is_secant));
-    const std::size_t end = std::min((task + 1) * task_size, batch.size());
-    for (std::size_t first = task * task_size; first < end; first += block_size) {
-      block.start(first, std::min(first + block_size, end));
-      for (int k = 0; !block.unfinished().empty(); ++k) {
-        block.tell([&own, &job, k](std::size_t /*position*/, std::size_t problem, double x) {
-          const ValueAndSlope<double> at = own(problem, x);
-          job.trace(k, problem, x, at.value);
-          return at;
-        });
-      }
+    Observe own = observe;
+    alignas(64) double workspace[NewtonBlock<is_secant>::workspace_for(native_block)];
+    auto block = job.block<is_secant>(workspace);
+    const std::size_t end = std::min((task + 1) * task_size, size);
+    for (std::size_t first = task * task_size; first < end; first += native_block) {
+      job.solve(
+          block, first, std::min(first + native_block, end), [] {},
+          [&](auto... points) { own(block, points...); });
     }
   };
   const py::gil_scoped_release unlocked;
-  parallel_for((batch.size() + task_size - 1) / task_size,
+  parallel_for((size + task_size - 1) / task_size,
                static_cast<double>(task_size) * nanoseconds_each, interrupts.execution(job.threads),
                solve_task);
 }
 
-void solve_builtin(py::handle description, const py::tuple& builtin) {
-  NewtonJob job(description);
+py::tuple solve_builtin(const py::tuple& problems, const py::tuple& plan,
+                        const py::tuple& builtin) {
+  NewtonJob job(problems, plan);
   Interrupts interrupts;
-  with_builtin_target(builtin, job.columns, [&](const auto& target) {
-    if (job.is_traced) {
-      return solve_pointwise<false>(job, interrupts, [&](std::size_t problem, double x) {
-        return target.template at<double>(problem, 1).with_slope(x);
-      });
+  with_builtin_target(builtin, job.arrays.columns, [&](const auto& target) {
+    if (!job.is_traced) {
+      const py::gil_scoped_release unlocked;
+      return newton_batch(target, job.batch, job.options, interrupts.execution(job.threads),
+                          kernels::active<kernels::NewtonKernels>().solve(target));
     }
-    const py::gil_scoped_release unlocked;
-    newton_batch(target, job.batch, job.options, interrupts.execution(job.threads),
-                 kernels::active<kernels::NewtonKernels>().solve(target));
+    solve_in_blocks<false>(
+        job, interrupts,
+        [&](const auto& block, std::size_t position, std::size_t count, double* f, double* slopes) {
+          for (std::size_t i = 0; i < count; ++i) {
+            const auto at = target.template at<double>(block.problem(position + i), 1)
+                                .with_slope(block.points()[position + i]);
+            f[i] = at.value;
+            slopes[i] = at.slope;
+          }
+        });
   });
+  return job.arrays.outcome();
 }
 
-/// `derivative` is None, True (f returns both) or another compiled function.
-void solve_compiled(py::handle description, py::handle function, py::handle derivative,
-                    const py::tuple& params) {
-  NewtonJob job(description);
-  Interrupts interrupts;
-  const std::vector<Column> parameters = job.columns.each_of(params);
-  const auto prepared = [parameters = std::span(parameters)](
-                            CompiledTarget& target, std::size_t problem) -> CompiledTarget& {
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      target.set_parameter(i, parameters[i][problem]);
+/// Observes a compiled f, and its derivative if that is compiled apart.
+struct CompiledFunctions {
+  CompiledTarget f;
+  std::optional<CompiledTarget> fprime;
+  std::vector<Column> parameters;
+  std::vector<double> rows{};
+
+  template <class Block>
+  void operator()(const Block& block, std::size_t position, std::size_t count, double* values,
+                  double* slopes) {
+    rows.resize(std::max(rows.size(), parameters.size() * count));
+    for (std::size_t row = 0; row < parameters.size(); ++row) {
+      if (parameters[row].each != nullptr) {
+        block.gather(parameters[row].each, position, count, &rows[row * count]);
+      } else {
+        std::fill_n(&rows[row * count], count, parameters[row].shared);
+      }
     }
-    return target;
-  };
-  CompiledTarget f(function, interrupts);
-  if (derivative.is_none()) {
-    solve_pointwise<true>(job, interrupts, [=](std::size_t problem, double x) mutable {
-      return ValueAndSlope<double>{prepared(f, problem)(x), no_slope};
-    });
-  } else if (derivative.ptr() == Py_True) {
-    solve_pointwise<false>(job, interrupts, [=](std::size_t problem, double x) mutable {
-      return prepared(f, problem).with_slope(x);
-    });
-  } else {
-    CompiledTarget fprime(derivative, interrupts);
-    solve_pointwise<false>(job, interrupts, [=](std::size_t problem, double x) mutable {
-      const double value = prepared(f, problem)(x);
-      return ValueAndSlope<double>{value,
-                                   std::isfinite(value) ? prepared(fprime, problem)(x) : no_slope};
-    });
+    CompiledTarget::Points points{count, &block.points()[position], values, slopes, rows.data(),
+                                  count};
+    f(points);
+    if (!fprime) return;
+    points.values = std::exchange(points.slopes, nullptr);
+    // The derivative is not called where f is not finite.
+    for (std::size_t first = 0, end = 0; first < count; first = ++end) {
+      while (end < count && std::isfinite(values[end])) ++end;
+      (*fprime)(points.part(first, end - first));
+      if (end < count) slopes[end] = detail::not_a_number<>;
+    }
   }
+};
+
+/// `derivative` is None, True (f returns both) or another compiled function.
+py::tuple solve_compiled(const py::tuple& problems, const py::tuple& plan, py::handle function,
+                         py::handle derivative, const py::tuple& params) {
+  NewtonJob job(problems, plan);
+  Interrupts interrupts;
+  CompiledFunctions functions{{function, interrupts}, {}, job.arrays.columns.each_of(params)};
+  if (derivative.is_none()) {
+    solve_in_blocks<true>(job, interrupts, functions);
+  } else {
+    if (derivative.ptr() != Py_True) functions.fprime.emplace(derivative, interrupts);
+    solve_in_blocks<false>(job, interrupts, functions);
+  }
+  return job.arrays.outcome();
 }
 
 }  // namespace

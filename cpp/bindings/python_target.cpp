@@ -1,12 +1,11 @@
 #include "bindings/python_target.hpp"
 
 #include <algorithm>
-#include <limits>
+
+#include "rmcore/constants.hpp"
 
 namespace rmcore::bindings {
 namespace {
-
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 py::module_ helpers() { return py::module_::import("rmcore._callbacks"); }
 
@@ -52,20 +51,20 @@ void PythonTarget::absorb_or_rethrow(py::handle x) {
 }
 
 double PythonTarget::other_number(py::handle value, py::handle x) {
-  if (!value) return not_a_number;
+  if (!value) return detail::not_a_number<>;
   if (value.ptr() == Py_True) return 1;
   if (value.ptr() == Py_False) return 0;
   const bool plain = is_real_scalar(value) || is_plain_array(value, {});
   const double number = PyFloat_AsDouble(plain ? value.ptr() : convert(value, x, {}).ptr());
   if (number != -1 || PyErr_Occurred() == nullptr) return number;
   absorb_or_rethrow(x);  // an integer too large for a float
-  return not_a_number;
+  return detail::not_a_number<>;
 }
 
 Doubles PythonTarget::array(py::handle value, py::handle x, std::span<const py::ssize_t> shape) {
   if (!value) {
     Doubles missing(std::vector(shape.begin(), shape.end()));
-    std::ranges::fill(mutable_view(missing), not_a_number);
+    std::ranges::fill(mutable_view(missing), detail::not_a_number<>);
     return missing;
   }
   if (is_plain_array(value, shape)) return py::reinterpret_borrow<py::object>(value);

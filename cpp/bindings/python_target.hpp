@@ -22,9 +22,14 @@ class PythonTarget {
   /// `rng` is None for a function that takes none. `name` is the function's name in messages.
   PythonTarget(py::handle function, py::handle args, py::handle rng, const char* name);
 
-  double operator()(double x) {
-    const py::float_ boxed(x);
-    return number(call(boxed), boxed);
+  RMCORE_INLINE double operator()(double x) {
+    // A float that nobody else holds can be used again, as itertools does with its tuples.
+    if (boxed_ && boxed_.ref_count() == 1) [[likely]] {
+      reinterpret_cast<PyFloatObject*>(boxed_.ptr())->ob_fval = x;
+    } else {
+      boxed_ = py::float_(x);
+    }
+    return number(call(boxed_), boxed_);
   }
 
   /// What the function returned, or a null object where it raised an error that reads as NaN.
@@ -52,6 +57,8 @@ class PythonTarget {
   /// The latest exception that read as NaN, or None.
   [[nodiscard]] const py::object& cause() const { return cause_; }
 
+  [[nodiscard]] std::int64_t calls() const { return calls_; }
+
   /// Notes count the calls from here, for a run that goes on from an earlier one.
   void set_calls(std::int64_t calls) { calls_ = calls; }
 
@@ -73,6 +80,7 @@ class PythonTarget {
   PyObject* few_slots_[max_leading + 9];
   std::vector<PyObject*> many_slots_;
   PyObject** slots_ = few_slots_;
+  py::object boxed_;
   py::object cause_ = py::none();
   std::int64_t calls_ = 0;
 };

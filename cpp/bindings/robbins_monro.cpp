@@ -1,171 +1,211 @@
+// Robbins-Monro on each kind of target, for one run or for many.
 #include "kernels/robbins_monro.hpp"
 
-#include <memory>
+#include <cmath>
+#include <functional>
+#include <optional>
 
+#include "bindings/batch.hpp"
 #include "bindings/builtin_target.hpp"
 #include "bindings/compiled_target.hpp"
 #include "bindings/python_target.hpp"
 #include "bindings/schedule.hpp"
 #include "kernels/dispatch.hpp"
+#include "kernels/targets.hpp"
 #include "rmcore/robbins_monro_batch.hpp"
 
 namespace rmcore::bindings {
 namespace {
 
-const kernels::RobbinsMonroKernels& table() {
+const kernels::RobbinsMonroKernels& run_kernels() {
   return kernels::active<kernels::RobbinsMonroKernels>();
 }
 
-template <class T>
-T* output(py::handle array) {
+double* optional_output(py::handle array) {
   if (array.is_none()) return nullptr;
-  return static_cast<T*>(py::reinterpret_borrow<py::array>(array).mutable_data());
+  return static_cast<double*>(py::reinterpret_borrow<py::array>(array).mutable_data());
 }
 
-/// Whether an array that a target has had is ours alone again, and laid out as it was.
-bool is_reusable(const Doubles& array, std::span<const py::ssize_t> shape) {
-  return array.ref_count() == 1 && Doubles::check_(array) && array.owndata() && array.writeable() &&
-         std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
-}
-
-void report_progress(Interrupts& interrupts, py::handle progress) {
-  interrupts.on_check = [&interrupts, progress] { progress(interrupts.done()); };
-}
-
-/// One run on a Python target. `x` and `y` are None, or have room for its trace.
-py::tuple run_one(py::handle g, py::handle args, py::handle rng, double x0, py::handle schedule,
-                  std::int64_t steps, double ftol, bool average, double low, double high,
-                  py::handle x, py::handle y, py::handle progress) {
-  PythonTarget target(g, args, rng, "g");
-  Interrupts interrupts;
-  report_progress(interrupts, progress);
-  Pacer pacer(interrupts);
-  double* next_x = output<double>(x);
-  double* next_y = output<double>(y);
-  const auto observe = [&](double point) {
+template <class G>
+auto paced(G g, Interrupts& interrupts) {
+  return [g, pacer = Pacer(interrupts)](double x) mutable RMCORE_INLINE_LAMBDA {
     pacer.tick();
-    const double value = target(point);
-    if (next_x != nullptr) {
-      *next_x++ = point;
-      *next_y++ = value;
-    }
-    return value;
+    return g(x);
   };
-  const auto result = robbins_monro(
-      observe, x0,
-      RobbinsMonroOptions<Schedule>{Schedule(schedule), steps, ftol, average, {low, high}});
-  if (next_x != nullptr) *next_x = result.last;
-  return py::make_tuple(result.root, result.last, static_cast<int>(result.status),
-                        result.iterations, result.function_calls, target.cause());
 }
 
-/// A `rmcore._robbins_monro.Job`, with its arrays held for as long as this lives.
-class Job {
+/// One call from Python, with a `rmcore._batch.Problems` and a `rmcore._robbins_monro.Plan`.
+/// Each way to run it returns a `rmcore._batch.Outcome`.
+class Runs {
  public:
-  explicit Job(py::handle job)
-      : runs_(job.attr("runs").cast<std::size_t>()),
-        columns_(runs_),
-        description_(job.attr("schedule")),
-        schedule_(description_),
-        threads_(job.attr("threads").cast<unsigned>()),
-        progress_(job.attr("progress")),
-        core_{
-            .runs = runs_,
-            .x0 = columns_(job.attr("x0")),
-            .low = columns_(job.attr("low")),
-            .high = columns_(job.attr("high")),
-            .plan = {.steps = job.attr("steps").cast<std::int64_t>(),
-                     .ftol = job.attr("ftol").cast<double>(),
-                     .average = job.attr("average").cast<bool>(),
-                     .bounded = job.attr("bounded").cast<bool>()},
-            .root = output<double>(job.attr("root")),
-            .last = output<double>(job.attr("last")),
-            .status = reinterpret_cast<Status*>(output<std::uint8_t>(job.attr("status"))),
-            .iterations = output<std::int64_t>(job.attr("iterations")),
-            .trace_x = output<double>(job.attr("trace_x")),
-            .trace_y = output<double>(job.attr("trace_y")),
-        } {
-    report_progress(interrupts_, progress_);
+  Runs(const py::tuple& problems, const py::tuple& plan)
+      : schedule_(plan[0]),
+        options_{StepByStep(schedule_, plan[1].cast<std::int64_t>()), plan[1].cast<std::int64_t>(),
+                 plan[2].cast<double>(), plan[3].cast<bool>()},
+        threads_(plan[4].cast<unsigned>()),
+        trace_x_(optional_output(plan[6])),
+        trace_y_(optional_output(plan[7])) {
+    interrupts_.on_check = [this, progress = plan[5].ptr()] {
+      py::handle{progress}(interrupts_.done());
+    };
+    if (py::len(problems[0]) == 0) {
+      x0_ = problems[1].cast<double>();
+      options_.bounds = {problems[2].cast<double>(), problems[3].cast<double>()};
+    } else {
+      batch_.emplace(problems);
+      if (options_.average) root_ = Doubles(batch_->shape);
+    }
   }
 
-  void run_builtin(const py::tuple& description, std::uint64_t seed) {
-    core_.seed = seed;
-    with_builtin_target(description, columns_, [&](const auto& target) { run_kernel(target); });
+  py::tuple on_builtin(const py::tuple& description, std::uint64_t seed) {
+    Columns columns(batch_ ? batch_->size : 1);
+    return with_builtin_target(description, columns,
+                               [&](const auto& target) { return in_kernel(target, seed); });
   }
 
-  void run_samples(const Doubles& data) {
-    core_.plan.judged = false;
-    run_kernel(Samples{view(data), data.ndim() == 1 ? 1 : runs_});
+  py::tuple on_samples(const Doubles& data) {
+    options_.judged = false;
+    return in_kernel(Samples{view(data), batch_ && data.ndim() > 1 ? batch_->size : 1}, 0);
   }
 
-  void run_compiled(py::handle compiled) {
+  py::tuple on_compiled(py::handle compiled) {
     const CompiledTarget prototype(compiled, interrupts_);
-    run(TargetCost::unknown, [&](const RobbinsMonroJob& job, const RobbinsMonroTask& task) {
+    if (!batch_) return alone(prototype, true);
+    return independently(TargetCost::unknown, 0, [&](const RobbinsMonroTask& task) {
       CompiledTarget target = prototype;
-      advance_runs(EachRun<CompiledTarget>{&target}, job, task);
+      const run_steps::Callable<CompiledTarget> observe{target, task.block};
+      return run_steps::advance_task(task, observe, run_kernels().step);
     });
   }
 
-  /// Returns how often g was called, and its latest error that read as NaN.
-  py::tuple run_python(py::handle g, py::handle args, py::handle rng, const py::array& like) {
+  /// Also returns how often g was called, and its latest error that read as NaN.
+  py::tuple on_python(py::handle g, py::handle args, py::handle rng) {
     PythonTarget target(g, args, rng, "g");
-    const auto& kernels = table();
-    const auto shape = shape_of(like);
-    Doubles x(shape);
-    const std::unique_ptr<void, void (*)(void*)> lockstep(
-        kernels.new_lockstep(core_, x.mutable_data()), kernels.delete_lockstep);
-    for (std::int64_t k = 1;; ++k) {
-      const double size = schedule_(k);
-      const Doubles y = target.array(target.call(x), x, shape);
-      if (!is_reusable(x, shape)) x = Doubles(shape);
-      if (!kernels.advance_lockstep(lockstep.get(), y.data(), size, x.mutable_data())) {
-        return py::make_tuple(k, target.cause());
-      }
-      interrupts_.count(static_cast<std::int64_t>(runs_));
-      interrupts_.poll();
-    }
+    const py::tuple outcome =
+        batch_ ? in_lockstep(target) : alone(paced(std::ref(target), interrupts_), false);
+    return py::make_tuple(outcome, target.calls(), target.cause());
   }
 
  private:
+  template <class G>
+  py::tuple alone(G g, bool is_native) {
+    std::size_t calls = 0;
+    const auto observe = [&, x = trace_x_, y = trace_y_](double point) RMCORE_INLINE_LAMBDA {
+      const double value = g(point);
+      if (x == nullptr) [[likely]] {
+        return value;
+      }
+      x[calls] = point;
+      return y[calls++] = value;
+    };
+    std::optional<py::gil_scoped_release> released;
+    if (is_native && !schedule_.needs_python()) released.emplace();
+    const auto result = robbins_monro(observe, x0_, options_);
+    released.reset();
+    if (trace_x_ != nullptr) trace_x_[calls] = result.last;
+    const auto status = static_cast<int>(result.status);
+    return py::make_tuple(result.last, status, result.iterations, status, result.root);
+  }
+
   template <class Target>
-  void run_kernel(const Target& target) {
-    const auto advance = table().advance(target);
-    run(TargetCost::builtin, [&](const RobbinsMonroJob& job, const RobbinsMonroTask& task) {
-      advance(target, job, task);
-      interrupts_.count(static_cast<std::int64_t>(task.runs * task.sizes.size()));
+  py::tuple in_kernel(const Target& target, std::uint64_t seed) {
+    if (!batch_) {
+      const auto normals = kernels::active<kernels::TargetKernels>().normals;
+      return alone(paced(run_steps::OneRun(target, seed, normals), interrupts_), true);
+    }
+    const auto advance = run_kernels().advance(target);
+    return independently(TargetCost::builtin, seed, [&](const RobbinsMonroTask& task) {
+      const bool goes_on = advance(target, task);
+      interrupts_.count(static_cast<std::int64_t>(task.block.count * task.sizes.size()));
+      return goes_on;
     });
   }
 
   template <class Advance>
-  void run(TargetCost cost, const Advance& advance) {
-    const py::gil_scoped_release released;
-    const auto fill = [&](std::int64_t k, std::span<double> sizes) { schedule_.fill(k, sizes); };
-    run_robbins_monro_job(core_, cost, interrupts_.execution(threads_), fill, advance);
+  py::tuple independently(TargetCost cost, std::uint64_t seed, const Advance& advance) {
+    const auto fill = [&](std::int64_t k, std::span<double> sizes) {
+      schedule_.fill(k, sizes);
+      return true;
+    };
+    const RobbinsMonroJob whole = job(seed);
+    {
+      const py::gil_scoped_release released;
+      run_robbins_monro_job(whole, cost, interrupts_.execution(threads_), fill, advance);
+    }
+    return batch_->outcome(root_);
   }
 
-  std::size_t runs_;
-  Columns columns_;
-  py::object description_;
+  py::tuple in_lockstep(PythonTarget& target) {
+    const std::span<const py::ssize_t> shape = batch_->shape;
+    const auto type = py::dtype::of<double>();
+    LentArray lent;
+    py::handle x;
+    const auto next_x = [&] {
+      py::array& array = lent.get(type, shape);
+      x = array;
+      return static_cast<double*>(array.mutable_data());
+    };
+    const Workspace workspace(RobbinsMonroLockstep::workspace_for(batch_->size));
+    RobbinsMonroLockstep lockstep(job(0), workspace.numbers, next_x(), {.threads = threads_},
+                                  run_kernels().step);
+    for (std::int64_t k = 1; batch_->size > 0; ++k) {
+      const double size = options_.schedule(k);
+      const Doubles y = target.array(target.call(x), x, shape);
+      if (!lockstep.advance(y.data(), size, next_x())) break;
+      interrupts_.count(static_cast<std::int64_t>(batch_->size));
+      interrupts_.poll();
+    }
+    return batch_->outcome(root_);
+  }
+
+  RobbinsMonroJob job(std::uint64_t seed) {
+    auto& batch = *batch_;
+    RobbinsMonroPlan plan = options_.plan();
+    for (const Column side : {batch.low, batch.high}) {
+      plan.bounded = plan.bounded || side.each != nullptr || std::isfinite(side.shared);
+    }
+    return {.runs = batch.size,
+            .x0 = batch.x0,
+            .low = batch.low,
+            .high = batch.high,
+            .plan = plan,
+            .seed = seed,
+            .root = optional_output(root_),
+            .last = batch.last.mutable_data(),
+            .status = batch.statuses().data(),
+            .iterations = batch.iterations.mutable_data(),
+            .trace_x = trace_x_,
+            .trace_y = trace_y_};
+  }
+
   Schedule schedule_;
+  RobbinsMonroOptions<StepByStep> options_;
   unsigned threads_;
-  py::object progress_;
+  double* trace_x_;
+  double* trace_y_;
+  double x0_ = 0;
+  std::optional<Batch<std::int64_t>> batch_;  // none for one run
+  py::object root_ = py::none();
   Interrupts interrupts_;
-  RobbinsMonroJob core_;
 };
 
 }  // namespace
 
 void bind_robbins_monro(py::module_& module) {
-  module.def("run_one", run_one);
-  module.def("run_builtin", [](py::handle job, const py::tuple& description, std::uint64_t seed) {
-    Job(job).run_builtin(description, seed);
+  using Tuple = const py::tuple&;
+  module.def("run_builtin", [](Tuple problems, Tuple plan, Tuple description, std::uint64_t seed) {
+    return Runs(problems, plan).on_builtin(description, seed);
   });
-  module.def("run_samples",
-             [](py::handle job, const Doubles& data) { Job(job).run_samples(data); });
-  module.def("run_compiled", [](py::handle job, py::handle g) { Job(job).run_compiled(g); });
-  module.def("run_python", [](py::handle job, py::handle g, py::handle args, py::handle rng) {
-    return Job(job).run_python(g, args, rng, job.attr("last"));
+  module.def("run_samples", [](Tuple problems, Tuple plan, const Doubles& data) {
+    return Runs(problems, plan).on_samples(data);
   });
+  module.def("run_compiled", [](Tuple problems, Tuple plan, py::handle g) {
+    return Runs(problems, plan).on_compiled(g);
+  });
+  module.def("run_python",
+             [](Tuple problems, Tuple plan, py::handle g, py::handle args, py::handle rng) {
+               return Runs(problems, plan).on_python(g, args, rng);
+             });
 }
 
 }  // namespace rmcore::bindings

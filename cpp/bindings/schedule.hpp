@@ -1,6 +1,8 @@
 // A schedule from Python, whichever kind it is, as checked steps.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <variant>
@@ -28,10 +30,38 @@ class Schedule {
     return step;
   }
 
+  [[nodiscard]] bool needs_python() const { return std::holds_alternative<py::handle>(kind_); }
   [[nodiscard]] const Kind& kind() const { return kind_; }
 
  private:
   Kind kind_;
+};
+
+/// Gives a schedule's steps for k = 1, 2, ... in turn, up to `last`. Most are cheaper by the block,
+/// but a Python function is not asked ahead: its steps may depend on how the run has gone.
+class StepByStep {
+ public:
+  StepByStep(const Schedule& schedule, std::int64_t last) : schedule_(&schedule), last_(last) {}
+
+  RMCORE_INLINE double operator()(std::int64_t k) {
+    if (const auto* harmonic = std::get_if<Harmonic>(&schedule_->kind())) return (*harmonic)(k);
+    if (next_ == count_) refill(k);
+    return steps_[next_++];
+  }
+
+ private:
+  RMCORE_RARE void refill(std::int64_t k) {
+    const std::int64_t most = schedule_->needs_python() ? 1 : std::ssize(steps_);
+    count_ = static_cast<std::size_t>(std::min(most, last_ - k + 1));
+    schedule_->fill(k, std::span(steps_).first(count_));
+    next_ = 0;
+  }
+
+  const Schedule* schedule_;
+  std::int64_t last_;
+  std::size_t next_ = 0;
+  std::size_t count_ = 0;
+  std::array<double, 64> steps_{};
 };
 
 }  // namespace rmcore::bindings

@@ -7,9 +7,9 @@ namespace rmcore::kernels {
 
 template <>
 const NewtonKernels& compiled<NewtonKernels, Isa::RMCORE_KERNEL_ISA>() {
-  using newton_steps::BlockKernel, newton_steps::solve_range;
+  using newton_steps::solve_range, newton_steps::step_table;
   static constexpr NewtonKernels table{solve_range<Polynomial>, solve_range<Tanh>,
-                                       BlockKernel<false>::step, BlockKernel<true>::step};
+                                       step_table<false>, step_table<true>};
   return table;
 }
 

@@ -4,8 +4,8 @@
 #include <cstddef>
 
 #include "rmcore/newton/batch_data.hpp"
-#include "rmcore/newton/block_kernel.hpp"
 #include "rmcore/newton/options.hpp"
+#include "rmcore/newton/table.hpp"
 #include "rmcore/targets.hpp"
 
 namespace rmcore::kernels {
@@ -14,8 +14,7 @@ struct NewtonKernels {
   template <class Target>
   using Solve = void (*)(const Target&, const NewtonBatch&, const NewtonOptions<>&,
                          std::size_t first, std::size_t end);
-  using Step = void (*)(int k, const NewtonOptions<>&, newton_detail::Chunk&,
-                        newton_detail::StateTable in, newton_detail::StateTable out);
+  using Step = newton_steps::StepTable;
 
   Solve<Polynomial> polynomial;
   Solve<Tanh> tanh;

@@ -1,23 +1,14 @@
 #include "kernels/robbins_monro.hpp"
 
 #include "kernels/dispatch.hpp"
-#include "rmcore/robbins_monro/lockstep.hpp"
 
 namespace rmcore::kernels {
 
 template <>
 const RobbinsMonroKernels& compiled<RobbinsMonroKernels, Isa::RMCORE_KERNEL_ISA>() {
-  using Lockstep = RobbinsMonroLockstep;
-  static constexpr RobbinsMonroKernels table{
-      advance_runs<Polynomial>,
-      advance_runs<Tanh>,
-      advance_runs<Samples>,
-      [](const RobbinsMonroJob& job, double* x) -> void* { return new Lockstep(job, x); },
-      [](void* lockstep, const double* y, double size, double* x) {
-        return static_cast<Lockstep*>(lockstep)->advance(y, size, x);
-      },
-      [](void* lockstep) { delete static_cast<Lockstep*>(lockstep); },
-  };
+  using run_steps::advance_builtin;
+  static constexpr RobbinsMonroKernels table{advance_builtin<Polynomial>, advance_builtin<Tanh>,
+                                             advance_builtin<Samples>, run_steps::advance};
   return table;
 }
 

@@ -1,22 +1,19 @@
+// Robbins-Monro steps: on a builtin target, and on the observations of any other.
 #pragma once
 
-#include "rmcore/robbins_monro/tiles.hpp"
+#include "rmcore/robbins_monro/builtin.hpp"
 #include "rmcore/targets.hpp"
 
 namespace rmcore::kernels {
 
 struct RobbinsMonroKernels {
   template <class Target>
-  using Advance = void (*)(const Target&, const RobbinsMonroJob&, const RobbinsMonroTask&);
+  using Advance = bool (*)(const Target&, const RobbinsMonroTask&);
 
   Advance<Polynomial> polynomial;
   Advance<Tanh> tanh;
   Advance<Samples> samples;
-
-  // A RobbinsMonroLockstep, whose type differs between instruction sets.
-  void* (*new_lockstep)(const RobbinsMonroJob&, double* x);
-  bool (*advance_lockstep)(void* lockstep, const double* y, double size, double* x);
-  void (*delete_lockstep)(void* lockstep);
+  run_steps::Advance step;
 
   [[nodiscard]] Advance<Polynomial> advance(const Polynomial& /*g*/) const { return polynomial; }
   [[nodiscard]] Advance<Tanh> advance(const Tanh& /*g*/) const { return tanh; }

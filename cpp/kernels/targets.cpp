@@ -18,7 +18,7 @@ void evaluate(const Target& target, Column x, std::span<double> y) {
 
 template <>
 const TargetKernels& compiled<TargetKernels, Isa::RMCORE_KERNEL_ISA>() {
-  static constexpr TargetKernels table{evaluate<Polynomial>, evaluate<Tanh>};
+  static constexpr TargetKernels table{evaluate<Polynomial>, evaluate<Tanh>, random::fill};
   return table;
 }
 

@@ -179,9 +179,12 @@ def column(values: Column, shape: Shape) -> Column:
         return values
     if values.size == 1:
         return float(values.flat[0])
-    if values.shape != shape:
-        values = np.broadcast_to(values, shape)
-    return contiguous(values)
+    return filled(values, shape)
+
+
+def filled(values: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """Return the values broadcast to this shape, and contiguous."""
+    return contiguous(values if values.shape == shape else np.broadcast_to(values, shape))
 
 
 def contiguous(values: FloatArray) -> FloatArray:

@@ -11,7 +11,7 @@ from rmcore import _arguments
 from rmcore._callbacks import reads_as_nan
 from rmcore._swallowed import SwallowedErrors
 
-Form = Literal["numbers", "data", "array", "array and data"]
+Form = Literal["numbers", "data", "array", "array and data", "numba", "numba loop"]
 
 MAX_NUMBERS = 64  # x, params and args together, passed as an array
 MAX_BY_VALUE = 16
@@ -90,17 +90,19 @@ def compiled_target(
     name: str,
     args: tuple[Any, ...],
     *,
+    many: bool = False,
     parameters: int = 0,
     rng: object = None,
     with_slope: bool = False,
     integer: bool = False,
 ) -> Compiled | None:
     """Prepare `function(x, *params, *args)` to run without the GIL, or return None if it is not
-    compiled. `rng` is the Generator for a Numba function that takes one."""
+    compiled. `rng` is the Generator for a Numba function that takes one. Only a target that is
+    called on `many` points at once can have parameters or a slope."""
     if is_numba(function):
         from rmcore._numba import wrap
 
-        return wrap(function, name, args, parameters, rng, with_slope, integer)
+        return wrap(function, name, args, parameters, rng, with_slope, integer, many=many)
     if not is_pointer(function):
         return None
     if with_slope:

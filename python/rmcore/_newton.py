@@ -2,20 +2,25 @@
 
 import reprlib
 import sys
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rmcore import _arguments
-from rmcore._arguments import Column, Shape
+from rmcore import _arguments, _batch
+from rmcore._arguments import Column
+from rmcore._batch import Outcome, Problems
 from rmcore._callbacks import show
-from rmcore._compiled import is_numba, is_pointer
+from rmcore._compiled import compiled_target, is_numba, is_pointer
 from rmcore._core import newton as _core
-from rmcore._newton_job import Job
+from rmcore._newton_trace import GrowingTrace
 from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
-from rmcore.targets import Samples, _Formula
+from rmcore.targets import _BUILTIN, _Formula
+
+# atol, rtol, ftol, max_iter, threads, and what adds a row to a trace.
+Plan: TypeAlias = tuple[float, float, float, int, int, Callable[[], Trace] | None]
 
 DEFAULT_RTOL = 4 * sys.float_info.epsilon
 DEFAULT_MAX_ITER = 1000
@@ -99,10 +104,7 @@ def newton(
     Raises:
         ConvergenceError: No root was found, or only a pole, a jump or underflow.
     """
-    start: Any = _arguments.finite_values(x0, "x0")
-    low: Any
-    high: Any
-    low, high = _arguments.parse_bounds(bounds)
+    start = _arguments.finite_values(x0, "x0")
     # Defaults go unchecked: a check takes as long as a step.
     if type(args) is not tuple or type(params) is not tuple:
         args, params = _arguments.extra_args(args), _arguments.extra_args(params, "params")
@@ -125,57 +127,82 @@ def newton(
         fprime = _derivative(fprime)
         kind = _kind(f, fprime, bool(args or params))
 
-    is_one = type(start) is type(low) is type(high) is float and not params
-    shape = () if is_one and not isinstance(f, _Formula) else _shape(f, start, low, high, params)
-    if bounds is not None:
-        _arguments.check_within(start, low, high)
+    if kind == "builtin":
+        problems = _batch.problems(start, bounds, f._columns, f.shape)
+    elif params or isinstance(f, _Formula):
+        problems = _batch.problems(start, bounds, _arrays_of(f, params))
+    else:
+        problems = _batch.problems(start, bounds, {}, ())
+    shape, start, low, high = problems
 
     if kind == "python" and not shape:
         points: list[float] | None = [] if trace else None
         with np.errstate(all="ignore"):  # trial points outside f's domain are the solver's doing
-            last, status, steps, cause = _core.solve_one(
+            last, highest, steps, cause = _core.solve_one(
                 f, fprime, params + args, start, low, high, atol, rtol, ftol, max_iter, points
             )
         path = Trace(np.array([*points[::2], last]), np.array(points[1::2])) if points else None
-        result = Result(last, STATUSES[status], steps, steps, _explain, path)
-        failed = bool(status)
+        result = Result(last, STATUSES[highest], steps, steps, _explain, path)
     else:
-        start, low, high = (_arguments.column(values, shape) for values in (start, low, high))
+        rows = GrowingTrace(shape, max_iter) if trace else None
         threads = threads or (0 if kind == "builtin" else 1)
-        job = Job(shape, start, low, high, atol, rtol, ftol, max_iter, threads, bool(trace))
-        cause = None
+        plan = atol, rtol, ftol, max_iter, threads, rows.add_row if rows else None
         if kind == "builtin":
-            _core.solve_builtin(job, f._describe(shape))
-        elif kind == "compiled":
-            cause = job.run_compiled(f, fprime, args, params)
+            outcome, cause = _core.solve_builtin(problems, plan, f._describe(shape)), None
         else:
-            cause = job.run_python(f, fprime, args, params)
-        failed = bool(np.count_nonzero(job.status))
-        result = job.result(_explain, failed)
-    if failed and throw:
+            solve = _solve_compiled if kind == "compiled" else _solve_python
+            outcome, cause = solve(problems, plan, f, fprime, args, params)
+        last, _, steps, highest, _ = outcome
+        result = _batch.result(outcome, steps, _explain, rows.finish(last, steps) if rows else None)
+    if highest and throw:
         raise_on_failure(result, cause)
     return result
 
 
+def _solve_python(
+    problems: Problems, plan: Plan, f: Any, fprime: Any, args: Any, params: Any
+) -> tuple[Outcome, Exception | None]:
+    """Also return the target's latest error that read as NaN, as `_solve_compiled` does."""
+    full = tuple(
+        _arguments.filled(v, problems[0]) if isinstance(v, np.ndarray) else v for v in params
+    )
+    with np.errstate(all="ignore"):
+        return _core.solve_python(problems, plan, f, fprime, args, full)
+
+
+def _solve_compiled(
+    problems: Problems, plan: Plan, f: Any, fprime: Any, args: Any, params: Any
+) -> tuple[Outcome, Exception | None]:
+    count = len(params)
+    value = compiled_target(f, "f", args, many=True, parameters=count, with_slope=fprime is True)
+    slope = compiled_target(fprime, "fprime", args, many=True, parameters=count)
+    assert value is not None
+    floats = (_arguments.real_values(v, "params") for v in params)
+    columns = tuple(_arguments.column(v, problems[0]) for v in floats)
+    outcome = _core.solve_compiled(problems, plan, value, slope or fprime, columns)
+    return outcome, value.cause or (slope.cause if slope else None)
+
+
 def _derivative(fprime: Any) -> Any:
     """Return None, True or a function."""
-    if isinstance(fprime, bool | np.bool_):
-        return True if fprime else None
-    if not (fprime is None or callable(fprime) or is_pointer(fprime)):
+    if fprime is None or callable(fprime) or is_pointer(fprime):
+        return fprime
+    if not isinstance(fprime, bool | np.bool_):
         raise TypeError(f"fprime must be callable, True or None, not {reprlib.repr(fprime)}")
-    return fprime
+    return True if fprime else None
 
 
 def _kind(f: Any, fprime: Any, has_arguments: bool) -> str:
     """Return "builtin", "compiled" or "python": the last where either function needs Python."""
-    functions = [f] if fprime is None or fprime is True else [f, fprime]
-    if isinstance(f, Samples) or (isinstance(f, _Formula) and f._noisy):
-        raise ValueError("f has noise, which newton cannot handle; use solve or robbins_monro")
-    if isinstance(f, _Formula):
+    is_alone = fprime is None or fprime is True
+    if isinstance(f, _BUILTIN):
+        if f._noisy:
+            raise ValueError("f has noise, which newton cannot handle; use solve or robbins_monro")
         if has_arguments:
             raise TypeError("args and params must be empty for a builtin target")
-        if len(functions) == 1:
+        if is_alone:
             return "builtin"
+    functions = [f] if is_alone else [f, fprime]
     if all(is_pointer(function) or is_numba(function) for function in functions):
         return "compiled"
     if any(map(is_pointer, functions)):
@@ -189,6 +216,8 @@ def _parameter(value: Any, name: str) -> Any:
     if type(value) is float or type(value) is int:
         return value
     values = _arguments.real_values(value, name)
+    if values is value:
+        return values
     given = np.asarray(value)
     if not np.can_cast(given.dtype, np.int64) or np.isnan(values).any():  # NaN where masked
         return values
@@ -196,10 +225,10 @@ def _parameter(value: Any, name: str) -> Any:
     return whole if whole.ndim else whole.item()
 
 
-def _shape(f: object, start: Column, low: Column, high: Column, params: tuple[Any, ...]) -> Shape:
-    named = {"x0": start, "the low bounds": low, "the high bounds": high}
-    named |= {f"params[{i}]": v for i, v in enumerate(params) if isinstance(v, np.ndarray)}
-    return _arguments.common_shape(named | f._columns if isinstance(f, _Formula) else named)
+def _arrays_of(f: object, params: tuple[Any, ...]) -> dict[str, Column]:
+    if isinstance(f, _Formula):
+        return f._columns
+    return {f"params[{i}]": v for i, v in enumerate(params) if isinstance(v, np.ndarray)}
 
 
 def as_pair(returned: Any, x: Column) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
 """Wraps a Numba function as a C function that cannot pass an exception off as a root.
 
-Left to itself, a compiled callback that raises returns 0.0. The wrapper returns NaN and sets a
-flag instead. `args` reach it through memory, so new values need no new compilation.
+Left to itself, a compiled callback that raises returns 0.0. The wrapper reports that it
+raised instead. `args` reach it through memory, so new values need no new compilation.
 """
 
 # mypy: allow-untyped-decorators
@@ -19,9 +19,12 @@ from numba import types
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
-from rmcore._compiled import MAX_NUMBERS, Compiled
+from rmcore._compiled import MAX_NUMBERS, Compiled, Form
 
-_SIGNATURE = types.float64(types.intc, types.CPointer(types.float64), types.voidptr)
+_NUMBERS = types.CPointer(types.float64)
+# As `Invoke` and `Loop` in the bindings' compiled_target.hpp.
+_ONE = types.float64(types.float64, types.voidptr, types.CPointer(types.intc))
+_MANY = types.intp(types.intp, *[_NUMBERS] * 4, types.intp, types.voidptr)
 _REAL = (types.Float, types.Integer, types.Boolean)
 
 
@@ -33,13 +36,16 @@ def wrap(
     rng: object,
     with_slope: bool,
     integer: bool,
+    *,
+    many: bool = False,
 ) -> Compiled:
     if 1 + parameters > MAX_NUMBERS:
         raise ValueError(f"{name} would get {parameters} params; the limit is {MAX_NUMBERS - 1}")
     try:
         jitted = _dispatcher(function)
         args = all_arguments(jitted.py_func, 1 + parameters, args, rng)
-        wrapper = _compile(jitted, integer, parameters, tuple(map(numba.typeof, args)), with_slope)
+        each_arg = tuple(map(numba.typeof, args))
+        wrapper = _compile(jitted, integer, parameters, each_arg, with_slope, many)
     except (NumbaError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise TypeError(f"{name} has the wrong signature for this call: {reason}") from error
@@ -47,8 +53,8 @@ def wrap(
     def replay(x: float, *values: float) -> object:
         return jitted(int(x) if integer else x, *values, *args)
 
-    compiled = Compiled(name, "array and data", wrapper.address, parameters, replay=replay)
-    compiled.owner = wrapper
+    form: Form = "numba loop" if many else "numba"
+    compiled = Compiled(name, form, wrapper.address, parameters, owner=wrapper, replay=replay)
     if args:
         memory = _hold(args)
         compiled.data = memory.ctypes.data
@@ -107,53 +113,72 @@ def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> N
 
 @functools.lru_cache(maxsize=128)
 def _compile(
-    jitted: Any, integer: bool, parameters: int, each_arg: tuple[Any, ...], with_slope: bool
+    jitted: Any,
+    integer: bool,
+    parameters: int,
+    each_arg: tuple[Any, ...],
+    with_slope: bool,
+    many: bool,
 ) -> Any:
     first = types.int64 if integer else types.float64
     parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
     _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
     jitted = not_inlined(jitted)
 
-    @intrinsic
-    def read_parameters(_: Any, numbers: Any) -> Any:
-        return parameter_types(numbers), _reader(parameter_types, offset=1)
+    read_parameters, read_args = _column_reader(parameter_types), _reader(arg_types)
 
-    @intrinsic
-    def read_args(_: Any, data: Any) -> Any:
-        return arg_types(data), _reader(arg_types, offset=0)
-
-    def evaluate(count: int, numbers: Any, data: Any) -> Any:
-        x = (first(numbers[0]),)
-        arguments = x + read_parameters(numbers) + read_args(data)
+    def one(x: float, data: Any, raised: Any) -> Any:
+        arguments = (first(x), *read_args(data))
         try:
-            result = jitted(*arguments)
-            if with_slope:
-                numbers[count + 1] = result[1]
-                return np.float64(result[0])
-            return np.float64(result)
+            return np.float64(jitted(*arguments))
         except Exception:
-            numbers[count] = 1.0
+            raised[0] = 1
             return math.nan
 
-    return numba.cfunc(_SIGNATURE)(evaluate)
+    # In a loop of its own, the compiler can inline the target and vectorize it.
+    def loop(count: int, x: Any, y: Any, slopes: Any, table: Any, stride: int, data: Any) -> int:
+        args = read_args(data)
+        for i in range(count):
+            arguments = (first(x[i]), *read_parameters(table, stride, i), *args)
+            try:
+                if with_slope:
+                    y[i], slopes[i] = jitted(*arguments)
+                else:
+                    y[i] = jitted(*arguments)
+            except Exception:
+                return i
+        return count
+
+    return numba.cfunc(_MANY)(loop) if many else numba.cfunc(_ONE)(one)
 
 
 def _pointer_to(kind: Any, address: Any, context: Any, builder: Any) -> Any:
     return builder.bitcast(address, context.get_value_type(kind).as_pointer())
 
 
-def _reader(kind: Any, offset: int) -> Callable[..., Any]:
-    """Return code that reads a tuple of this type, `offset` elements past a pointer."""
+def _reader(kind: Any) -> Any:
+    """Return a function that reads a tuple of this type from memory."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         if len(kind) == 0:
             return context.get_constant_undef(kind)
-        address = builder.gep(arguments[0], [context.get_constant(types.intp, offset)])
-        value = builder.load(_pointer_to(kind, address, context, builder))
+        value = builder.load(_pointer_to(kind, arguments[0], context, builder))
         context.nrt.incref(builder, kind, value)
         return value
 
-    return generate
+    return intrinsic(lambda _, data: (kind(data), generate))
+
+
+def _column_reader(kind: Any) -> Any:
+    """Return a function that reads a tuple of floats from one column of a table."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        table, stride, column = arguments
+        rows = (builder.mul(stride, stride.type(row)) for row in range(len(kind)))
+        values = [builder.load(builder.gep(table, [builder.add(row, column)])) for row in rows]
+        return context.make_tuple(builder, kind, values)
+
+    return intrinsic(lambda _, table, stride, column: (kind(table, stride, column), generate))
 
 
 @intrinsic

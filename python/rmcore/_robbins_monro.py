@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rmcore import _arguments, schedules
-from rmcore._arguments import Column, FloatArray, Shape
+from rmcore import _arguments, _batch, schedules
+from rmcore._arguments import FloatArray
+from rmcore._batch import Outcome, Problems
 from rmcore._compiled import Compiled, compiled_target
 from rmcore._core import robbins_monro as _core
 from rmcore._progress import Progress
-from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
-from rmcore.targets import Samples, _Formula
+from rmcore._result import PerProblem, Result, Status, Trace, raise_on_failure
+from rmcore.targets import _BUILTIN, Samples, _Formula
+
+# The schedule, steps, ftol, average, threads, what to tell of progress, and room for a trace.
+Plan: TypeAlias = tuple[
+    schedules._Description, int, float, bool, int, Callable[[int], None],
+    FloatArray | None, FloatArray | None,
+]  # fmt: skip
 
 DEFAULT_STEPS = 1000
 DEFAULT_SCHEDULE = schedules.Harmonic()
-_BUILTIN = (_Formula, Samples)
 
 _MESSAGES = {
     Status.CONVERGED: "Converged: |g| is below ftol after {steps:,} steps.",
@@ -29,7 +34,7 @@ _MESSAGES = {
         "Raise max_iter or the schedule's gain, or leave ftol out if g is noisy."
     ),
     Status.DIVERGED: (
-        "Diverged: the observations grew, and x reached {x:.8g} after {steps:,} steps. "
+        "Diverged: the observations grew or kept swinging, and x is {x:.8g} after {steps:,} steps. "
         "g may be decreasing (then negate it), or too steep for the steps (then give bounds, or a "
         "smaller gain or an offset in the schedule). solve needs none of these."
     ),
@@ -48,68 +53,6 @@ _MESSAGES = {
 
 def _explain(status: Status, x: float, steps: int) -> str:
     return _MESSAGES[status].format(x=x, steps=steps, next_step=steps + 1)
-
-
-@dataclass(slots=True)
-class Job:
-    """Runs in one shape, and the arrays that the bindings fill with their outcomes."""
-
-    shape: Shape
-    x0: Column
-    low: Column
-    high: Column
-    bounded: bool
-    schedule: schedules._Description
-    steps: int
-    ftol: float
-    average: bool
-    threads: int
-    progress: Callable[[int], None]
-    trace_x: FloatArray | None
-    trace_y: FloatArray | None
-    runs: int = field(init=False)
-    root: FloatArray | None = field(init=False)
-    last: FloatArray = field(init=False)
-    status: Any = field(init=False)
-    iterations: Any = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.runs = math.prod(self.shape)
-        self.root = np.empty(self.shape) if self.average else None
-        self.last = np.empty(self.shape)
-        self.status = np.empty(self.shape, np.uint8)
-        self.iterations = np.empty(self.shape, np.int64)
-
-    def run(self, g: Any, args: tuple[Any, ...], rng: Any) -> tuple[Result, Exception | None]:
-        """Return the result, and g's latest error that read as NaN."""
-        calls = cause = None
-        if isinstance(g, _Formula):
-            seed = int(rng.integers(2**63)) if rng else 0
-            _core.run_builtin(self, g._describe(self.shape), seed)
-        elif isinstance(g, Samples):
-            _core.run_samples(self, g._rows(self.steps, self.shape))
-        elif isinstance(g, Compiled):
-            _core.run_compiled(self, g)
-            cause = g.cause
-        elif self.runs:
-            calls, cause = _core.run_python(self, g, args, rng)
-        return self._result(calls), cause
-
-    def _result(self, shared_calls: int | None) -> Result:
-        """`shared_calls` is given where every call observed all the runs."""
-        if self.shape:
-            calls = np.minimum(self.iterations + 1, self.steps)
-            trace = _trim(self.trace_x, self.trace_y, self.iterations, calls)
-            if shared_calls is not None:
-                calls[...] = shared_calls
-            return Result(
-                self.last, self.status, self.iterations, calls, _explain, trace, self.root
-            )
-        steps = int(self.iterations)
-        calls = min(steps + 1, self.steps)
-        trace = _trim(self.trace_x, self.trace_y, steps, calls)
-        root = None if self.root is None else float(self.root)
-        return Result(float(self.last), STATUSES[self.status], steps, calls, _explain, trace, root)
 
 
 def robbins_monro(
@@ -144,8 +87,8 @@ def robbins_monro(
         args: Further arguments for g.
         rng: A seed or a NumPy Generator.
         trace: Keep every iterate and observation.
-        threads: The most threads to use. By default every core for a builtin target, and one for
-            a compiled target. A Python target always runs on the caller's.
+        threads: The most threads to use. By default one for a compiled target, and otherwise every
+            core on a large job. A Python target itself always runs on the caller's.
         progress: Show a bar. By default one appears in a terminal or notebook on a long run.
         throw: Raise on failure, rather than return a Result whose root is NaN.
 
@@ -153,30 +96,29 @@ def robbins_monro(
         ConvergenceError: A run diverged, stalled, missed `ftol` or met a non-finite value.
     """
     start = _arguments.finite_values(x0, "x0")
-    low, high = _arguments.parse_bounds(bounds)
-    args = _arguments.extra_args(args)
+    # Defaults go unchecked: a check takes as long as a step.
+    if type(args) is not tuple:
+        _arguments.extra_args(args)
     sizes = schedules._describe(schedule)
     steps = _steps(max_iter, g, sizes)
     tolerance = 0.0 if ftol is None else _arguments.positive(ftol, "ftol")
-    is_plain = type(g) is FunctionType and type(start) is type(low) is type(high) is float
-    is_builtin = not is_plain and isinstance(g, _BUILTIN)
-    shape = () if is_plain else _shape(g, start, low, high)
-    most_threads = _arguments.thread_count(threads, 0 if is_builtin else 1)
-    if bounds is not None:
-        _arguments.check_within(start, low, high)
-    if is_builtin and args:
-        raise TypeError("args must be empty for a builtin target")
-    if is_builtin and g._noisy and ftol is not None:
-        raise ValueError("ftol is for targets without noise; one lucky observation would meet it")
-
+    threads = 0 if threads is None else _arguments.thread_count(threads, 0)
     generator = _generator_for(g, args, rng)
-    compiled = None
-    if not (is_plain or is_builtin):
-        compiled = compiled_target(g, "g", args, rng=generator)
-        if compiled is None:
+    if type(g) is not FunctionType and isinstance(g, _BUILTIN):
+        if args:
+            raise TypeError("args must be empty for a builtin target")
+        if g._noisy and ftol is not None:
+            raise ValueError("ftol is for a g without noise; one lucky observation would meet it")
+        problems = _batch.problems(start, bounds, g._columns, g.shape)
+    else:
+        problems = _batch.problems(start, bounds, {}, ())
+    shape = problems[0]
+    if type(g) is not FunctionType and not isinstance(g, _BUILTIN):
+        if compiled := compiled_target(g, "g", args, many=bool(shape), rng=generator):
+            g = compiled
+            threads = 1 if generator else threads or 1  # one Generator cannot serve several
+        else:
             _arguments.check_callable(g, "g")
-        elif generator:
-            most_threads = 1  # one Generator cannot serve several
 
     runs = math.prod(shape)
     trace_x = trace_y = None
@@ -189,25 +131,40 @@ def robbins_monro(
         def report(done: int) -> None:
             bar.update(done, steps * runs)
 
-        if shape or is_builtin or compiled:
-            start, low, high = (_arguments.column(values, shape) for values in (start, low, high))
-            job = Job(
-                shape, start, low, high, bounds is not None, sizes, steps, tolerance,
-                bool(average), most_threads, report, trace_x, trace_y,
-            )  # fmt: skip
-            result, cause = job.run(compiled or g, args, generator)
-        else:
-            root, last, status, iterations, calls, cause = _core.run_one(
-                g, args, generator, start, sizes, steps, tolerance, bool(average),
-                low, high, trace_x, trace_y, report,
-            )  # fmt: skip
-            path = _trim(trace_x, trace_y, iterations, calls)
-            result = Result(last, STATUSES[status], iterations, calls, _explain, path, root)
+        plan = sizes, steps, tolerance, bool(average), threads, report, trace_x, trace_y
+        outcome, shared_calls, cause = _run(problems, plan, g, args, generator)
         bar.finish()
-    if throw:
+
+    _, _, iterations, highest, _ = outcome
+    # A run that stops early has made one more observation than steps.
+    took_all = highest == _batch.NO_FAILURE and not tolerance
+    calls = iterations if took_all else _at_most(iterations + 1, steps)
+    path = _trim(trace_x, trace_y, iterations, calls) if trace else None
+    if shape and shared_calls and not took_all:
+        calls[...] = shared_calls
+    result = _batch.result(outcome, calls, _explain, path)
+    if throw and highest > _batch.NO_FAILURE:
         raise_on_failure(result, cause)
     del cause  # its traceback leads back to this frame, which would keep the result alive
     return result
+
+
+def _run(
+    problems: Problems, plan: Plan, g: Any, args: tuple[Any, ...], rng: Any
+) -> tuple[Outcome, int | None, Exception | None]:
+    """Also return how often a Python g was called, and g's latest error that read as NaN."""
+    if isinstance(g, _Formula):
+        seed = int(rng.integers(2**63)) if rng else 0
+        return _core.run_builtin(problems, plan, g._describe(problems[0]), seed), None, None
+    if isinstance(g, Samples):
+        return _core.run_samples(problems, plan, g._rows(plan[1], problems[0])), None, None
+    if isinstance(g, Compiled):
+        return _core.run_compiled(problems, plan, g), None, g.cause
+    return _core.run_python(problems, plan, g, args, rng)
+
+
+def _at_most(counts: PerProblem, most: int) -> PerProblem:
+    return min(counts, most) if type(counts) is int else np.minimum(counts, most)
 
 
 def _generator_for(g: Any, args: tuple[Any, ...], rng: Any) -> "np.random.Generator | None":
@@ -233,19 +190,8 @@ def _steps(max_iter: int | None, g: object, sizes: schedules._Description) -> in
     return steps
 
 
-def _shape(g: object, start: Column, low: Column, high: Column) -> Shape:
-    named = {"x0": start, "the low bounds": low, "the high bounds": high}
-    if isinstance(g, _Formula):
-        named |= g._columns
-    elif isinstance(g, Samples):
-        named["each sample"] = g.data[0, ...]
-    return _arguments.common_shape(named)
-
-
-def _trim(x: FloatArray | None, y: FloatArray | None, iterations: Any, calls: Any) -> Trace | None:
+def _trim(x: Any, y: Any, iterations: PerProblem, calls: PerProblem) -> Trace:
     """Cut a trace to its longest run, and blank what lies past the end of each shorter one."""
-    if x is None or y is None:
-        return None
 
     def cut(rows: FloatArray, lengths: Any) -> FloatArray:
         longest = np.max(lengths, initial=0)

@@ -30,9 +30,15 @@ class _Formula:
         self._noisy = bool(np.any(self.noise))
         self._columns = self._parameters | {"noise": self.noise}
         self.shape = _arguments.common_shape(self._columns)
+        self._is_laid_out = all(
+            isinstance(v, float) or (v.shape == self.shape and v.flags.carray)
+            for v in self._columns.values()
+        )
 
     def _describe(self, shape: Shape) -> _Description:
         """Return the target as the bindings take it, for problems of this shape."""
+        if self._is_laid_out and self.shape in (shape, ()):
+            return self._kind, list(self._parameters.values()), self.noise
         *parameters, noise = [_arguments.column(v, shape) for v in self._columns.values()]
         return self._kind, parameters, noise
 
@@ -107,6 +113,7 @@ class Samples:
         if self.data.ndim == 0 or len(self.data) == 0:
             raise ValueError(f"data must hold one or more samples, and has shape {self.data.shape}")
         self.shape: Shape = self.data.shape[1:]
+        self._columns: dict[str, Column] = {"each sample": self.data[0, ...]}
 
     def _rows(self, steps: int, shape: Shape) -> _arguments.FloatArray:
         """Return a row for each step: one sample, or one for each problem of this shape."""
@@ -114,10 +121,13 @@ class Samples:
         if math.prod(self.shape) == 1:
             return _arguments.contiguous(rows.reshape(steps))
         aligned = rows.reshape(steps, *[1] * (len(shape) - len(self.shape)), *self.shape)
-        return _arguments.contiguous(np.broadcast_to(aligned, (steps, *shape)))
+        return _arguments.filled(aligned, (steps, *shape))
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __repr__(self) -> str:
         return f"Samples({show(self.data)})"
+
+
+_BUILTIN = (_Formula, Samples)

@@ -69,11 +69,17 @@ int main() {  // NOLINT(bugprone-exception-escape)
   }
 
   std::vector<double> workspace(rmcore::NewtonBlock<false>::workspace_for(count));
-  rmcore::NewtonBlock<false> block(problems.batch(), options, workspace);
-  block.start(0, count);
-  while (!block.unfinished().empty()) {
-    block.tell(
-        [&](std::size_t /*position*/, std::size_t i, double x) { return problems.evaluate(i, x); });
+  for (const auto wanted : {rmcore::NewtonPoints::unfinished, rmcore::NewtonPoints::all}) {
+    rmcore::NewtonBlock<false> block(problems.batch(), options, workspace, wanted);
+    for (block.start(0, count); !block.done();) {
+      block.tell([&](std::size_t first, std::size_t points, double* f, double* slopes) {
+        for (std::size_t i = 0; i < points; ++i) {
+          const auto at = problems.evaluate(block.problem(first + i), block.points()[first + i]);
+          f[i] = at.value;
+          slopes[i] = at.slope;
+        }
+      });
+    }
+    problems.check_against_scalar_runs();
   }
-  problems.check_against_scalar_runs();
 }

@@ -67,7 +67,8 @@ void every_driver_gives_the_single_run() {
   together.last.assign(starts.size(), 0);
   std::vector<double> x(starts.size());
   std::vector<double> y(starts.size());
-  RobbinsMonroLockstep lockstep(job, x.data());
+  std::vector<double> workspace(RobbinsMonroLockstep::workspace_for(starts.size()));
+  RobbinsMonroLockstep lockstep(job, workspace, x.data());
   std::int64_t k = 0;
   do {
     std::ranges::transform(x, y.begin(), cubic);

@@ -1,15 +1,15 @@
 // The range in which a target may be evaluated.
 #pragma once
 
-#include <limits>
+#include "rmcore/constants.hpp"
 
 namespace rmcore {
 
 /// An infinity leaves that side open.
 template <class T = double>
 struct Bounds {
-  T low = -std::numeric_limits<T>::infinity();
-  T high = std::numeric_limits<T>::infinity();
+  T low = -detail::infinity<T>;
+  T high = detail::infinity<T>;
 };
 
 }  // namespace rmcore

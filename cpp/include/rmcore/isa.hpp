@@ -29,9 +29,13 @@
 #ifdef __GNUC__
 #define RMCORE_INLINE [[gnu::always_inline]] inline
 #define RMCORE_INLINE_LAMBDA __attribute__((always_inline))
+#define RMCORE_PREFETCH(address) __builtin_prefetch(address, 1, 2)
+#define RMCORE_RARE [[gnu::cold, gnu::noinline]]
 #define RMCORE_UNROLL _Pragma("GCC unroll 16")
 #else
 #define RMCORE_INLINE inline
 #define RMCORE_INLINE_LAMBDA
+#define RMCORE_PREFETCH(address) static_cast<void>(address)
+#define RMCORE_RARE
 #define RMCORE_UNROLL
 #endif

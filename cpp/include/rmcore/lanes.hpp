@@ -11,6 +11,7 @@
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "rmcore/isa.hpp"
 #include "rmcore/pack.hpp"
@@ -98,13 +99,15 @@ RMCORE_INLINE L load(const Element<L>* from) {
 /// Loads `count` numbers, at least one. Spare lanes repeat the last, so they behave as it does.
 /// A pack is always loaded and stored whole.
 template <class L>
-RMCORE_INLINE L load(const Element<L>* from, std::size_t count) {
-  if (Scalar<L> || Packed<L> || count >= width<L>) return load<L>(from);
-  Element<L> padded[width<L>];
-  for (std::size_t lane = 0; lane < width<L>; ++lane) {
-    padded[lane] = from[lane < count ? lane : count - 1];
+RMCORE_INLINE L load(const Element<L>* from, [[maybe_unused]] std::size_t count) {
+  if constexpr (!Scalar<L> && !Packed<L>) {
+    if (count < width<L>) {
+      return [&]<std::size_t... lane>(std::index_sequence<lane...>) RMCORE_INLINE_LAMBDA {
+        return L{from[lane < count ? lane : count - 1]...};
+      }(std::make_index_sequence<width<L>>());
+    }
   }
-  return load<L>(padded);
+  return load<L>(from);
 }
 
 template <class L>

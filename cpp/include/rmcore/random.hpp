@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "rmcore/elementary.hpp"
 #include "rmcore/lanes.hpp"
@@ -55,8 +56,7 @@ RMCORE_INLINE L exponential(lanes::Bits<L> bits) {
 }
 
 /// Two independent standard normals, to within 1e-9, from 64 bits and the root of their
-/// `exponential`. The low
-/// 20 bits give an angle within a quadrant, and the next two give the signs.
+/// `exponential`. The low 20 bits give an angle within a quadrant, and the next two the signs.
 template <class L>
 RMCORE_INLINE void store_normal_pair(lanes::Bits<L> bits, L radius, double* to) {
   constexpr auto one = std::bit_cast<std::uint64_t>(1.0);
@@ -121,5 +121,13 @@ class Normals {
   std::uint64_t blocks_;  // of each run in one refill
   std::size_t step_ = 0;
 };
+
+/// The first run's normals, from `first_step` on.
+inline void fill(std::uint64_t seed, std::uint64_t first_step, std::span<double> values) {
+  Normals source(seed, 0, 1, first_step);
+  for (double& value : values) value = *source.next();
+}
+
+using Fill = decltype(&fill);
 
 }  // namespace rmcore::inline RMCORE_ISA::random

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <concepts>
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 
 #include "rmcore/bounds.hpp"
@@ -23,6 +21,9 @@ struct RobbinsMonroOptions {
   /// Report the mean of the iterates after the first tenth (Polyak-Ruppert).
   bool average = false;
   Bounds<> bounds{};
+  /// Whether observations that stay off zero are a failure. They are not where g goes through a
+  /// fixed list of samples, which may be in any order.
+  bool judged = true;
 
   [[nodiscard]] bool allows(double x0) const {
     return max_iter > 0 && ftol >= 0 && std::isfinite(x0) && bounds.low <= x0 && x0 <= bounds.high;
@@ -30,7 +31,8 @@ struct RobbinsMonroOptions {
 
   [[nodiscard]] RobbinsMonroPlan plan() const {
     const bool bounded = std::isfinite(bounds.low) || std::isfinite(bounds.high);
-    return {.steps = max_iter, .ftol = ftol, .average = average, .bounded = bounded};
+    return {
+        .steps = max_iter, .ftol = ftol, .average = average, .bounded = bounded, .judged = judged};
   }
 };
 
@@ -62,8 +64,10 @@ auto robbins_monro(G&& g, Number x0, RobbinsMonroOptions<Schedule> options = {})
     if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, state.x, k - 1, k - 1);
     if (k == 1) plan.first_step = size;
     const auto y = static_cast<T>(g(T{state.x}));
-    if (!step(state, y, k, size, bounds, plan)) return Judge(plan).stopped(start, state.x, y, k);
-    if (k == plan.steps) return Judge(plan).finished(state, y, bounds);
+    if (!run_steps::step(state, y, k, size, bounds, plan)) {
+      return Judge::stopped(start, state.x, y, k, plan.ftol);
+    }
+    if (k == plan.steps) return Judge(plan, size).finished(start, state, y, bounds);
   }
 }
 

@@ -5,13 +5,13 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <vector>
 
 #include "rmcore/parallel.hpp"
 #include "rmcore/robbins_monro.hpp"
-#include "rmcore/robbins_monro/tiles.hpp"
+#include "rmcore/robbins_monro/builtin.hpp"
+#include "rmcore/robbins_monro/lockstep.hpp"
 #include "rmcore/targets.hpp"
 
 namespace rmcore {
@@ -29,36 +29,49 @@ enum class TargetCost : std::uint8_t { builtin, unknown };
 
 inline namespace RMCORE_ISA {
 
-/// Cuts a job into tasks for `advance(job, task)`. `fill(k, sizes)` gives the steps from k on, once
-/// for each stretch, so memory does not grow with the number of steps.
+/// Cuts a job into tasks for `advance(task)`, which returns whether any of its runs goes on.
+/// `fill(k, sizes)` gives the steps from k on, once for each stretch, so memory does not grow with
+/// the number of steps. If it returns false the job ends, and runs under way are not reported.
 template <class Fill, class Advance>
 void run_robbins_monro_job(RobbinsMonroJob job, TargetCost cost, const Execution& execution,
                            const Fill& fill, const Advance& advance) {
+  using Block = RobbinsMonroBlock;
+  constexpr std::size_t most_runs = RobbinsMonroTask::most_runs;
+  constexpr std::size_t stride = row_length(most_runs);
+  struct Memory {
+    alignas(64) double rows[Block::fields * stride];
+    Block::Flags flags[most_runs / Block::Flags::runs];
+    bool goes_on = true;
+  };
   constexpr std::int64_t longest_stretch = 16384;
-  constexpr std::size_t tile = 32;  // runs; a whole number of tiles on every instruction set
   const std::int64_t steps = job.plan.steps;
   std::vector<double> sizes(static_cast<std::size_t>(std::min(steps, longest_stretch)));
-  std::vector<RobbinsMonroState<double>> saved(steps > longest_stretch ? job.runs : 0);
 
+  // Threads need several tasks each, which for a quick target should still fill the widest pack.
   const bool is_builtin = cost == TargetCost::builtin;
-  // A slow target needs many tasks to fill the threads, and a quick one whole tiles.
-  const std::size_t unknown_each =
-      execution.threads == 1 ? tile
-                             : std::bit_floor(std::clamp<std::size_t>(job.runs / 64, 1, 4096));
-  const std::size_t runs_each = is_builtin ? tile * (1 + 2048 / (sizes.size() + 16)) : unknown_each;
+  const double nanoseconds_a_run = is_builtin ? 2 * static_cast<double>(sizes.size() + 4) : 1e6;
+  const std::size_t threads =
+      threads_for(nanoseconds_a_run * static_cast<double>(job.runs), execution);
+  const std::size_t share = threads == 1 ? most_runs : std::bit_floor(job.runs / (4 * threads));
+  const std::size_t runs_each = std::clamp<std::size_t>(share, is_builtin ? 32 : 1, most_runs);
+  const std::size_t tasks = (job.runs + runs_each - 1) / runs_each;
   const double nanoseconds_each =
-      is_builtin ? 1.5 * static_cast<double>(runs_each * (sizes.size() + 16)) : 1e6;
+      nanoseconds_a_run * static_cast<double>(std::min(runs_each, job.runs));
+  std::vector<Memory> saved(steps > longest_stretch ? tasks : 0);
 
   for (std::int64_t k = 1; k <= steps; k += longest_stretch) {
     sizes.resize(static_cast<std::size_t>(std::min(steps - k + 1, longest_stretch)));
-    fill(k, std::span(sizes));
+    if (!fill(k, std::span(sizes))) return;
     if (k == 1) job.plan.first_step = sizes[0];
-    const std::size_t tasks = (job.runs + runs_each - 1) / runs_each;
     parallel_for(tasks, nanoseconds_each, execution, [&](std::size_t i) {
+      Memory brief;
+      Memory& memory = saved.empty() ? brief : saved[i];
       const std::size_t first = i * runs_each;
-      advance(job, {first, std::min(runs_each, job.runs - first), k, sizes, saved.data()});
+      const std::size_t count = std::min(runs_each, job.runs - first);
+      const Block block{&job, first, count, memory.rows, stride, memory.flags};
+      memory.goes_on = memory.goes_on && advance(RobbinsMonroTask{block, k, sizes});
     });
-    if (std::count(job.status, job.status + job.runs, Status::running) == 0) return;
+    if (std::ranges::none_of(saved, &Memory::goes_on)) return;
   }
 }
 
@@ -70,7 +83,7 @@ RobbinsMonroBatchResult robbins_monro_batch(Target&& target, std::span<const dou
                                             std::uint64_t seed = 0,
                                             const Execution& execution = {.threads = 1}) {
   const std::size_t runs = x0.size();
-  RobbinsMonroBatchResult result{std::vector(runs, std::numeric_limits<double>::quiet_NaN()),
+  RobbinsMonroBatchResult result{std::vector(runs, detail::not_a_number<>),
                                  {x0.begin(), x0.end()},
                                  std::vector(runs, Status::invalid_argument),
                                  std::vector<std::int64_t>(runs)};
@@ -92,17 +105,14 @@ RobbinsMonroBatchResult robbins_monro_batch(Target&& target, std::span<const dou
 
   const auto fill = [&](std::int64_t k, std::span<double> sizes) {
     for (double& size : sizes) size = static_cast<double>(options.schedule(k++));
-    valid = valid && std::ranges::all_of(sizes, is_valid_step);
+    return std::ranges::all_of(sizes, is_valid_step);
   };
   constexpr bool is_builtin = requires { target.template at<double>(0, 0); };
-  const auto advance = [&](const RobbinsMonroJob& whole, const RobbinsMonroTask& task) {
-    if (!valid) {
-      Status* const first = whole.status + task.first_run;
-      std::replace(first, first + task.runs, Status::running, Status::invalid_argument);
-    } else if constexpr (is_builtin) {
-      advance_runs(target, whole, task);
+  const auto advance = [&](const RobbinsMonroTask& task) {
+    if constexpr (is_builtin) {
+      return run_steps::advance_builtin(target, task);
     } else {
-      advance_runs(EachRun<std::remove_reference_t<Target>>{&target}, whole, task);
+      return run_steps::advance_task(task, run_steps::Callable<Target>{target, task.block});
     }
   };
   run_robbins_monro_job(job, is_builtin ? TargetCost::builtin : TargetCost::unknown, execution,

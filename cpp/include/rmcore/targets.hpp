@@ -38,7 +38,9 @@ struct PolynomialLanes {
     if (degree == 0) return {value, L{}};
     L slope = value;
     for (std::size_t power = degree - 1; power > 0; --power) {
-      value = value * x + coefficient(power);
+      value = value * x;
+      // In a single run each addition lengthens the chain from one iterate to the next.
+      if (!lanes::Scalar<L> || coefficients[power][first] != 0) value = value + coefficient(power);
       slope = slope * x + value;
     }
     return {value * x + coefficient(0), slope};
@@ -67,7 +69,7 @@ struct SamplesLanes {
   std::size_t problems;  // how many there are in each row of the data
   std::size_t count;
 
-  RMCORE_INLINE L operator()(L x, std::int64_t k, unsigned /*live*/) const {
+  RMCORE_INLINE L operator()(L x, std::int64_t k) const {
     const double* row = data + static_cast<std::size_t>(k - 1) * problems;
     return x - (problems == 1 ? lanes::splat<L>(*row) : lanes::load<L>(row, count));
   }

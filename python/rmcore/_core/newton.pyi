@@ -1,17 +1,18 @@
 from typing import Any, Literal
 
 from rmcore._arguments import Column
+from rmcore._batch import Outcome, Problems
 from rmcore._compiled import Compiled
-from rmcore._newton_job import Job
+from rmcore._newton import Plan
 from rmcore.targets import _Description
 
 def solve_one(
     f: Any,
     fprime: Any,
     args: tuple[Any, ...],
-    x0: float,
-    low: float,
-    high: float,
+    x0: Column,
+    low: Column,
+    high: Column,
     atol: float,
     rtol: float,
     ftol: float,
@@ -20,15 +21,20 @@ def solve_one(
     /,
 ) -> tuple[float, int, int, Exception | None]: ...
 def solve_python(
-    job: Job,
+    problems: Problems,
+    plan: Plan,
     f: Any,
     fprime: Any,
     args: tuple[Any, ...],
     params: tuple[Any, ...],
-    owners: list[Any],
     /,
-) -> Exception | None: ...
-def solve_builtin(job: Job, target: _Description, /) -> None: ...
+) -> tuple[Outcome, Exception | None]: ...
+def solve_builtin(problems: Problems, plan: Plan, target: _Description, /) -> Outcome: ...
 def solve_compiled(
-    job: Job, f: Compiled, fprime: Compiled | Literal[True] | None, params: tuple[Column, ...], /
-) -> None: ...
+    problems: Problems,
+    plan: Plan,
+    f: Compiled,
+    fprime: Compiled | Literal[True] | None,
+    params: tuple[Column, ...],
+    /,
+) -> Outcome: ...

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 
 #include "rmcore/bounds.hpp"
 #include "rmcore/column.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/newton/options.hpp"
 #include "rmcore/status.hpp"
 
@@ -18,8 +18,8 @@ namespace rmcore {
 struct NewtonBatch {
   Column x0{};
   /// Where a side has a value for each problem, that side of the options' bounds is not used.
-  Column low{-std::numeric_limits<double>::infinity()};
-  Column high{std::numeric_limits<double>::infinity()};
+  Column low{-detail::infinity<>};
+  Column high{detail::infinity<>};
   std::span<double> last;  ///< The root, where the status is `converged`.
   std::span<Status> status;
   std::span<std::uint16_t> iterations;

@@ -1,7 +1,6 @@
 // Textbook Newton steps over SIMD lanes, for a target that is generic over them.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -54,31 +53,32 @@ class Group {
   static constexpr int usual_k = State::usual_k;
 
  public:
-  static constexpr std::size_t size = width > 1 ? 128 : 64;  // at most 64 vectors
+  static constexpr std::size_t most = width > 1 ? 128 : 64;  // at most 64 vectors
+  static constexpr std::size_t least = lanes::width<lanes::NativePack>;
 
   // The arrays are written before they are read.
   RMCORE_INLINE Group(const Target& target, const NewtonBatch& batch,
                       const NewtonOptions<>& options)
       : target_(target), batch_(batch), options_(options) {}
 
-  /// Returns false, having done nothing, if any start is invalid.
-  RMCORE_INLINE bool solve(std::size_t first) {
-    if (!load(first)) return false;
+  /// Takes a multiple of `least`. Returns false, having done nothing, if any start is invalid.
+  RMCORE_INLINE bool solve(std::size_t first, std::size_t size) {
+    if (!load(first, size)) return false;
     const auto pass = [&](int k, int rule) RMCORE_INLINE_LAMBDA {
-      evaluate(first);
-      return step(rule, k + 1 < options_.max_iter);
+      evaluate(first, size);
+      return k + 1 < options_.max_iter && step(rule, size);
     };
     if (pass(0, 0) && pass(1, 1)) {
       for (int k = 2; k < State::patience ? pass(k, usual_k) : pass(k, k);) ++k;
     }
-    finish(first);
+    finish(first, size);
     return true;
   }
 
  private:
   RMCORE_INLINE static L read(const double* from) { return lanes::load<L>(from); }
 
-  RMCORE_INLINE bool load(std::size_t first) {
+  RMCORE_INLINE bool load(std::size_t first, std::size_t size) {
     M valid = L{} < 1.0;
     for (std::size_t i = 0; i < size; i += width) {
       const L x0 = batch_.x0.load<L>(first + i, width);
@@ -92,7 +92,7 @@ class Group {
     return lanes::all(valid);
   }
 
-  RMCORE_INLINE void evaluate(std::size_t first) {
+  RMCORE_INLINE void evaluate(std::size_t first, std::size_t size) {
     using Wide = lanes::NativePack;
     for (std::size_t i = 0; i < size; i += lanes::width<Wide>) {
       const auto f = target_.template at<Wide>(first + i, lanes::width<Wide>);
@@ -120,8 +120,7 @@ class Group {
   }
 
   /// Returns whether any lane moved.
-  RMCORE_INLINE bool step(int k, bool may_move) {
-    if (!may_move) return false;
+  RMCORE_INLINE bool step(int k, std::size_t size) {
     const NewtonOptions<> options = options_;
     M moved{};
     for (std::size_t i = 0; i < size; i += width) {
@@ -142,7 +141,7 @@ class Group {
     return lanes::any(moved);
   }
 
-  RMCORE_INLINE void finish(std::size_t first) {
+  RMCORE_INLINE void finish(std::size_t first, std::size_t size) {
     const NewtonOptions<> options = options_;
     double* const last = &batch_.last[first];
     std::uint64_t unsettled = 0;  // a bit for each vector
@@ -165,9 +164,9 @@ class Group {
   const Target target_;
   const NewtonBatch& batch_;
   const NewtonOptions<>& options_;
-  alignas(L) double x_[size], f_[size], slope_[size], length_[size], low_[size], high_[size];
-  alignas(L) double previous_x_[size], previous_f_[size], older_f_[size], limit_x_[size];
-  alignas(L) double iterations_[size];
+  alignas(L) double x_[most], f_[most], slope_[most], length_[most], low_[most], high_[most];
+  alignas(L) double previous_x_[most], previous_f_[most], older_f_[most], limit_x_[most];
+  alignas(L) double iterations_[most];
 };
 
 /// Solves those problems in [first, end) that textbook steps can, and leaves the rest `running`.
@@ -177,8 +176,9 @@ void solve_range(const Target& target, const NewtonBatch& batch, const NewtonOpt
   constexpr std::size_t width = lanes::width<lanes::Native>;
   Group<Target> group(target, batch, options);
   while (first < end) {
-    const std::size_t stop = lanes::min(first + group.size, end);
-    if (stop - first == group.size && options.max_iter > 1 && group.solve(first)) first = stop;
+    const std::size_t stop = lanes::min(first + group.most, end);
+    const std::size_t size = (stop - first) / group.least * group.least;
+    if (size > 0 && options.max_iter > 1 && group.solve(first, size)) first += size;
     for (; first < stop; first += width) {
       solve_vector(target, batch, options, first, lanes::min(width, stop - first));
     }

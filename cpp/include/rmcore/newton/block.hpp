@@ -3,184 +3,247 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "rmcore/newton.hpp"
 #include "rmcore/newton/batch_data.hpp"
-#include "rmcore/newton/block_kernel.hpp"
+#include "rmcore/newton/order.hpp"
 #include "rmcore/newton/recovery.hpp"
+#include "rmcore/newton/table.hpp"
 #include "rmcore/status.hpp"
+#include "rmcore/tiles.hpp"
 
-namespace rmcore::inline RMCORE_ISA {
+namespace rmcore {
 
-/// Gives the answers that `newton` gives for each problem alone, and records each in the batch as
-/// it finishes.
+/// Which points a NewtonBlock asks for.
+enum class NewtonPoints : std::uint8_t {
+  unfinished,  // those of the unfinished problems, in no particular order
+  all,         // one for each problem in order; a finished one stays at its last x
+};
+
+inline namespace RMCORE_ISA {
+
+/// Gives the answers that `newton` gives for each problem alone. They are in the batch once `done`.
 template <bool is_secant>
 class NewtonBlock {
-  using StateTable = newton_detail::StateTable;
-  using Chunk = newton_detail::Chunk;
-  using Kernel = decltype(&newton_steps::BlockKernel<is_secant>::step);
+  using Table = newton_detail::Table;
 
  public:
   /// The numbers of workspace that a block of this many problems needs.
   [[nodiscard]] static constexpr std::size_t workspace_for(std::size_t problems) {
-    return StateTable::rows * (problems + 8);  // the margin keeps the rows in different cache sets
+    return Table::rows * row_length(problems);
   }
 
   NewtonBlock(const NewtonBatch& batch, const NewtonOptions<>& options, std::span<double> workspace,
-              Kernel kernel = newton_steps::BlockKernel<is_secant>::step)
+              NewtonPoints wanted = NewtonPoints::unfinished,
+              newton_steps::StepTable kernel = newton_steps::step_table<is_secant>)
       : batch_(batch.with_default(options.bounds)),
         options_(options),
         kernel_(kernel),
-        states_{workspace.data(), workspace.size() / StateTable::rows} {}
+        is_whole_(wanted == NewtonPoints::all),
+        table_(Table::in(workspace.data(), workspace.size() / Table::rows)) {}
 
   /// Takes on the problems from `first` up to `end`, in place of any others. The workspace must
   /// be large enough for that many.
   void start(std::size_t first, std::size_t end) {
     iterations_ = 0;
+    first_ = first;
+    columns_ = points_ = end - first;
+    problems_.clear();
     recoveries_.clear();
-    unfinished_.resize(end - first);
-    const NewtonBatch batch = batch_;
-    const bool valid = newton_steps::is_valid(options_);
-    std::size_t count = 0;
-    for (std::size_t i = first; i < end; ++i) {
-      const double x0 = batch.x0[i];
-      if (valid && newton_steps::is_valid_start(x0, batch.low[i], batch.high[i])) [[likely]] {
-        states_.numbers[count] = x0;
-        unfinished_[count++] = i;
-      } else {
-        batch.record(i, x0, Status::invalid_argument, 0);
-      }
+    const NewtonBatch batch = batch_;  // a copy, which the stores cannot alias
+    const bool are_options_valid = newton_steps::is_valid(options_);
+    std::fill_n(table_.ended, columns_, 0);
+    std::size_t invalid = 0;
+    if (!is_whole_ && batch.x0.each != nullptr) {
+      newton_detail::order_by_start({batch.x0.each + first, columns_}, first, problems_);
     }
-    unfinished_.resize(stepping_ = count);
+    for (std::size_t column = 0; column < end - first; ++column) {
+      const std::size_t i = problem(column);
+      const double x0 = table_.x[0][column] = batch.x0[i];
+      if (are_options_valid && newton_steps::is_valid_start(x0, batch.low[i], batch.high[i])) {
+        continue;
+      }
+      batch.record(i, x0, Status::invalid_argument, 0);
+      table_.ended[column] = Table::vacant;
+      ++invalid;
+    }
+    settle({.any_goes_on = invalid < columns_, .any_stands = invalid > 0});
   }
 
-  /// The problems that need f, and where each needs it.
-  [[nodiscard]] std::span<const std::size_t> unfinished() const { return unfinished_; }
-  [[nodiscard]] std::span<const double> points() const {
-    return {states_.numbers, unfinished_.size()};
+  [[nodiscard]] bool done() const { return points_ == 0; }
+
+  /// Where f is needed.
+  [[nodiscard]] std::span<const double> points() const { return {table_.x[0], points_}; }
+
+  /// The problem that the point at this position belongs to.
+  [[nodiscard]] std::size_t problem(std::size_t position) const {
+    return problems_.empty() ? first_ + position : problems_[position];
   }
 
-  /// Whether the unfinished problems are numbered consecutively, as they are at first.
-  [[nodiscard]] bool is_consecutive() const {
-    return recoveries_.empty() &&
-           (stepping_ == 0 || unfinished_.back() - unfinished_[0] < stepping_);
+  /// Copies to `to`, for `count` points from this position on, their problems' elements of `from`.
+  template <class T>
+  void gather(const T* from, std::size_t position, std::size_t count, T* to) const {
+    if (problems_.empty()) return void(std::copy_n(from + first_ + position, count, to));
+    for (const std::size_t each : std::span(problems_).subspan(position, count)) *to++ = from[each];
   }
 
-  /// Calls `observe(position, problem, x)` for each unfinished problem, to get its ValueAndSlope.
-  /// For the secant method the slope is NaN.
+  /// Whether the point at this position is one at which its problem still needs f.
+  [[nodiscard]] bool is_needed(std::size_t position) const {
+    if (!is_whole_) return true;
+    const double ended = table_.ended[position];
+    return ended == Table::vacant ? batch_.status[first_ + position] == Status::running
+                                  : ended == 0;
+  }
+
+  static constexpr std::size_t most_at_once = 512;
+
+  /// Takes a step. `observe(position, count, f, slope)` writes f and its derivative for up to
+  /// `most_at_once` points from that position on. The secant method does not read the derivative.
   template <class Observe>
   void tell(Observe&& observe) {
-    const int k = iterations_++;
-    std::size_t position = stepping_;
-    for (auto& [problem, recovery] : recoveries_) {
-      const ValueAndSlope<double> at = observe(position++, problem, recovery.x());
-      recovery.tell(at.value, at.slope);
+    newton_detail::PassOutcome outcome{};
+    const std::size_t recovering = recoveries_.size();
+    for (std::size_t first = 0; first < points_; first += most_at_once) {
+      const std::size_t end = std::min(first + most_at_once, points_);
+      observe(first, end - first, table_.f[0] + first, table_.slope[0] + first);
+      if (first >= columns_) continue;
+      const auto [any_goes_on, any_stands] = step(first, std::min(end, columns_));
+      outcome = {outcome.any_goes_on || any_goes_on, outcome.any_stands || any_stands};
     }
-    Chunk chunk{};
-    const std::size_t count = std::exchange(stepping_, 0);
-    for (std::size_t first = 0; first < count; first += Chunk::most) {
-      const std::size_t* const problems = &unfinished_[first];
-      const double* const points = states_.numbers + first;
-      const std::size_t size = chunk.size = std::min(Chunk::most, count - first);
-      for (std::size_t i = 0; i < size; ++i) {
-        const ValueAndSlope<double> at = observe(first + i, problems[i], points[i]);
-        chunk.f[i] = at.value;
-        chunk.slope[i] = at.slope;
-      }
-      if (k <= int{is_secant}) load_bounds(chunk, problems);
-      kernel_(k, options_, chunk, states_.from(first), states_.from(stepping_));
-      sort_out(chunk, problems);
+    for (auto& [problem, position, recovery] : std::span(recoveries_).first(recovering)) {
+      recovery.tell(table_.f[0][position], slope_at(position));
     }
-    list_unfinished();
+    ++iterations_;
+    table_ = table_.turned();
+    settle(outcome);
   }
 
  private:
   struct Recovering {
     std::size_t problem;
+    std::size_t position;
     newton_detail::Recovery<double> recovery;
   };
 
-  template <class Visit>
-  static void for_each_bit(std::uint64_t bits, const Visit& visit) {
-    for (; bits != 0; bits &= bits - 1) visit(static_cast<std::size_t>(std::countr_zero(bits)));
+  [[nodiscard]] double slope_at(std::size_t position) const {
+    return is_secant ? detail::not_a_number<> : table_.slope[0][position];
   }
 
-  void load_bounds(Chunk& chunk, const std::size_t* problems) const {
-    const NewtonBatch batch = batch_;
-    for (std::size_t i = 0; i < chunk.size; ++i) {
-      chunk.low[i] = batch.low[problems[i]];
-      chunk.high[i] = batch.high[problems[i]];
-    }
+  newton_detail::PassOutcome step(std::size_t first, std::size_t end) {
+    double sides[2][most_at_once];
+    const auto gathered = [&](Column side, double* room) -> Column {
+      if (side.each == nullptr || iterations_ > int{is_secant}) return side.shared;
+      gather(side.each, first, end - first, room);
+      return std::span<const double>(room, end - first);
+    };
+    const auto hand_over = [](void* self, std::size_t column) {
+      static_cast<NewtonBlock*>(self)->begin_recovery(column);
+    };
+    return kernel_(table_,
+                   {iterations_, first, end, gathered(batch_.low, sides[0]),
+                    gathered(batch_.high, sides[1]), hand_over, this},
+                   options_);
   }
 
-  /// The chunk's states lie just after the `stepping_` that go on. Adds its own to those.
-  void sort_out(const Chunk& chunk, const std::size_t* problems) {
-    const StateTable states = states_.from(stepping_);
-    std::size_t* const kept = &unfinished_[stepping_];
-    const std::uint64_t all = ~std::uint64_t{0} >> (Chunk::most - chunk.size);
-    if (chunk.goes_on == all) {
-      if (kept != problems) std::copy_n(problems, chunk.size, kept);
-      stepping_ += chunk.size;
-      return;
-    }
-    for_each_bit(chunk.converged, [&, batch = batch_, iterations = iterations_](std::size_t i) {
-      batch.record(problems[i], states.numbers[i], Status::converged, iterations);
-    });
-    for_each_bit(all ^ chunk.goes_on ^ chunk.converged, [&](std::size_t i) {
-      const std::size_t problem = problems[i];
-      const auto state = newton_steps::load_state<double, is_secant>(states.from(i));
-      const auto seen = newton_steps::history(state, {chunk.f[i], chunk.slope[i]});
-      recoveries_.push_back(
-          {problem, {batch_.x0[problem], batch_.options_of(problem, options_), seen}});
-    });
-    std::size_t count = 0;
-    for_each_bit(chunk.goes_on, [&](std::size_t i) {
-      RMCORE_UNROLL
-      for (std::size_t field = 0; field < StateTable::rows; ++field) {
-        states.row(field)[count] = states.row(field)[i];
-      }
-      kept[count++] = problems[i];
-    });
-    stepping_ += count;
+  void begin_recovery(std::size_t column) {
+    const std::size_t own = problem(column);
+    const auto state = newton_steps::state_in<double, is_secant>(table_, column, iterations_);
+    const auto seen = newton_steps::history(state, {table_.f[0][column], slope_at(column)});
+    recoveries_.push_back({own, column, {batch_.x0[own], batch_.options_of(own, options_), seen}});
+    batch_.status[own] = Status::running;
   }
 
-  void list_unfinished() {
+  /// Records what has finished, and lists the next points.
+  void settle(newton_detail::PassOutcome outcome) {
     const bool has_iterations_left = iterations_ < options_.max_iter;
-    if (!has_iterations_left) {
-      for (; stepping_ > 0; --stepping_) {
-        const std::size_t i = stepping_ - 1;
-        batch_.record(unfinished_[i], states_.numbers[i], Status::max_iterations, iterations_);
-      }
-    }
-    unfinished_.resize(stepping_);
     for (std::size_t r = 0; r < recoveries_.size();) {
-      auto& [problem, recovery] = recoveries_[r];
-      if (recovery.is_running(has_iterations_left)) {
-        states_.numbers[unfinished_.size()] = recovery.x();
-        unfinished_.push_back(problem);
+      auto& [own, position, recovery] = recoveries_[r];
+      const bool is_running = recovery.is_running(has_iterations_left);
+      if (is_whole_) table_.x[0][position] = recovery.x();
+      if (is_running) {
         ++r;
-      } else {
-        batch_.record(problem, recovery.x(), recovery.status(), iterations_);
-        recoveries_[r] = recoveries_.back();
-        recoveries_.pop_back();
+        continue;
       }
+      batch_.record(own, recovery.x(), recovery.status(), iterations_);
+      recoveries_[r] = recoveries_.back();
+      recoveries_.pop_back();
+    }
+    if (!has_iterations_left || (!outcome.any_goes_on && recoveries_.empty())) {
+      for (std::size_t column = 0; column < columns_; ++column) record(column);
+      columns_ = points_ = 0;
+    } else if (!is_whole_) {
+      if (outcome.any_stands) close_ranks();
+      list_recoveries();
+    }
+  }
+
+  void record(std::size_t column) const {
+    const double ended = table_.ended[column];
+    if (ended == Table::vacant) return;
+    batch_.record(problem(column), table_.x[0][column],
+                  ended > 0 ? Status::converged : Status::max_iterations,
+                  ended > 0 ? static_cast<int>(ended) : iterations_);
+  }
+
+  /// Records the problems that have ended, and fills their columns from the far end. Which have
+  /// ended is hard to guess, so they are listed without a branch.
+  void close_ranks() {
+    if (problems_.empty()) {
+      problems_.resize(columns_);
+      std::iota(problems_.begin(), problems_.end(), first_);
+    }
+    order_.resize(columns_ + 1);
+    const Table table = table_;
+    std::size_t* const order = order_.data();
+    std::size_t gone = 0;
+    for (std::size_t column = 0, end = columns_; column < end; ++column) {
+      order[gone] = column;
+      gone += static_cast<std::size_t>(table.ended[column] != 0);
+    }
+    for (const std::size_t column : std::span(order, gone)) record(column);
+
+    std::size_t* movers_end = order + gone;
+    for (std::size_t column = columns_ - gone, end = columns_; column < end; ++column) {
+      *movers_end = column;
+      movers_end += static_cast<std::size_t>(table.ended[column] == 0);
+    }
+    const std::size_t* hole = order;
+    for (const std::size_t mover : std::span(order + gone, movers_end)) {
+      table.copy_column(mover, *hole);
+      problems_[*hole++] = problems_[mover];
+    }
+    columns_ -= gone;
+  }
+
+  /// Their points follow those of the table's columns.
+  void list_recoveries() {
+    points_ = columns_;
+    if (!problems_.empty()) problems_.resize(columns_ + recoveries_.size());
+    for (auto& [own, position, recovery] : recoveries_) {
+      position = points_++;
+      table_.x[0][position] = recovery.x();
+      problems_[position] = own;
     }
   }
 
   NewtonBatch batch_;
   NewtonOptions<> options_;
-  Kernel kernel_;
-  StateTable states_;
-  std::vector<std::size_t> unfinished_;  // those taking textbook steps, then those in recovery
-  std::size_t stepping_ = 0;
+  newton_steps::StepTable kernel_;
+  bool is_whole_;
+  Table table_;
+  std::size_t first_ = 0;
+  std::size_t columns_ = 0;
+  std::size_t points_ = 0;
+  std::vector<std::size_t> problems_;  // of each point; empty while they are in order from first_
+  std::vector<std::size_t> order_;
   std::vector<Recovering> recoveries_;
   int iterations_ = 0;
 };
 
-}  // namespace rmcore::inline RMCORE_ISA
+}  // namespace RMCORE_ISA
+}  // namespace rmcore

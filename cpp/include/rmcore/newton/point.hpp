@@ -6,16 +6,14 @@
 #include <cstdint>
 #include <limits>
 
+#include "rmcore/constants.hpp"
+
 namespace rmcore::newton_detail {
 
-template <class T>
-inline constexpr T not_a_number = std::numeric_limits<T>::quiet_NaN();
-template <class T>
-inline constexpr T infinity = std::numeric_limits<T>::infinity();
+using detail::epsilon, detail::infinity, detail::not_a_number;
+
 template <class T>
 inline constexpr T largest = std::numeric_limits<T>::max();
-template <class T>
-inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
 
 /// The relative size of a change that leaves this many eighths of T's digits alone.
 template <class T, int Eighths>
