@@ -15,7 +15,6 @@
 namespace rmcore::bindings {
 namespace {
 
-using Numbers = std::vector<double>;
 using Shape = std::vector<py::ssize_t>;
 using GoalFields = std::tuple<Numbers, double, std::uint64_t, double>;
 using PositionFields = std::tuple<std::array<std::uint64_t, 4>, bool, std::uint32_t>;
@@ -27,18 +26,6 @@ SolveGoal to_goal(const GoalFields& fields) {
 
 void refuse_if(const char* fault) {
   if (fault != nullptr) throw py::value_error(fault);
-}
-
-/// NaN, which the core refuses, for whatever is not a float, an int or a NumPy boolean.
-double plain_number(py::handle value) {
-  if (PyFloat_Check(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
-  if (PyLong_Check(value.ptr())) {
-    int overflow = 0;
-    const long long whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-    return overflow == 0 ? static_cast<double>(whole) : detail::unknown;
-  }
-  py::detail::make_caster<bool> boolean;
-  return boolean.load(value, false) ? static_cast<bool>(boolean) : detail::unknown;
 }
 
 /// No Python code runs under the lock, so neither a callback nor the GIL can deadlock on it.
@@ -107,21 +94,18 @@ class EngineOf final : public Engine {
     if (fields) position_ = {std::get<0>(*fields), std::get<1>(*fields), std::get<2>(*fields)};
   }
 
-  py::object ask_one() { return ask(dimension(), shape()); }
+  py::object ask_one() override { return ask(dimension(), shape()); }
   py::object ask_many(std::size_t rows) {
     return ask(std::min<std::size_t>(rows, INT32_MAX) * dimension(), stacked(rows, shape()));
   }
 
-  /// Takes one observation of one unknown, if both are plain numbers and the core accepts them.
-  py::object try_tell(py::handle x, py::handle y) {
-    const double point = plain_number(x);
-    const double value = plain_number(y);
+  bool try_tell(double x, double y) override {
     const std::scoped_lock lock(mutex_);
-    return py::bool_(shape().empty() && solver_.tell(std::span(&point, 1), std::span(&value, 1)));
+    return shape().empty() && solver_.tell(std::span(&x, 1), std::span(&y, 1));
   }
 
-  [[nodiscard]] py::object done() const {
-    return py::bool_(read([](const Core& core) { return core.done(); }));
+  [[nodiscard]] bool done() const override {
+    return read([](const Core& core) { return core.done(); });
   }
 
   /// Returns the first row at fault, or None if all were taken.
@@ -170,34 +154,13 @@ py::tuple describe(const SolveReport& report, const Engine& engine) {
                         point(report.high), point(report.standard_error), point(report.last),
                         box_points(report.slope, square, false),
                         box_points(report.covariance, square, false), report.free, report.noiseless,
-                        report.evaluations, report.stages, report.evaluations_needed);
+                        report.stages, report.evaluations_needed);
 }
 
 /// Python gets engines only from `create` and `load`, so it can never hold an uninitialised one.
 py::custom_type_setup no_constructor() {
   return py::custom_type_setup(
       [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
-}
-
-/// Adds a method that is called once for each evaluation, at a third of the cost of `def`.
-template <auto method, class Self, std::size_t... i>
-void def_quick(py::handle type, const char* name, std::index_sequence<i...> /*arguments*/) {
-  constexpr auto call = +[](PyObject* self, [[maybe_unused]] PyObject* const* arguments,
-                            Py_ssize_t count) -> PyObject* {
-    try {
-      if (count != sizeof...(i)) throw py::type_error("wrong number of arguments");
-      auto* const instance = reinterpret_cast<py::detail::instance*>(self);
-      Self* const engine = instance->get_value_and_holder().value_ptr<Self>();
-      return (engine->*method)(arguments[i]...).release().ptr();
-    } catch (...) {
-      py::detail::try_translate_exceptions();
-      return nullptr;
-    }
-  };
-  static PyMethodDef definition{
-      name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)), METH_FASTCALL, ""};
-  type.attr(name) = py::reinterpret_steal<py::object>(
-      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &definition));
 }
 
 template <class Core>
@@ -207,9 +170,6 @@ auto bind_engine(py::module_& module, const char* name) {
   const auto def_reader = [&type](const char* method, auto reader) {
     type.def(method, [reader](const Self& self) { return self.read(reader); });
   };
-  def_quick<&Self::done, Self>(type, "done", std::make_index_sequence<0>());
-  def_quick<&Self::ask_one, Self>(type, "ask_one", std::make_index_sequence<0>());
-  def_quick<&Self::try_tell, Self>(type, "try_tell", std::make_index_sequence<2>());
   def_reader("evaluations", [](const Core& core) { return core.evaluations(); });
   def_reader("budget", [](const Core& core) { return core.goal().budget(); });
   def_reader("tracing", [](const Core& core) { return core.tracing(); });
@@ -220,6 +180,8 @@ auto bind_engine(py::module_& module, const char* name) {
   return type.def_static("create", &Self::create)
       .def_static("load", &Self::load)
       .def("save", &Self::save)
+      .def("done", &Self::done)
+      .def("ask_one", &Self::ask_one)
       .def("ask_many", &Self::ask_many)
       .def("tell_many", &Self::tell_many)
       .def("set_goal", &Self::set_goal)
@@ -250,6 +212,7 @@ void bind_solve(py::module_& module) {
         return py::make_tuple(to_array(curve.x), to_array(curve.y));
       });
   bind_solve_loops(module);
+  bind_ask_and_tell(module);
 }
 
 }  // namespace rmcore::bindings

@@ -12,6 +12,8 @@
 
 namespace rmcore::bindings {
 
+using Numbers = std::vector<double>;
+
 /// The state of NumPy's SFC64, in NumPy's own layout. Copying it takes a nanosecond, where reading
 /// `bit_generator.state` takes a thousand, so a run can afford to after every evaluation.
 struct StreamPosition {
@@ -32,12 +34,20 @@ class Engine {
 
   /// Fills `x` with up to `most_rows` points that can be evaluated together, or none if the run is
   /// done. Returns how many evaluations came before them.
-  virtual std::uint64_t next(std::vector<double>& x, std::size_t most_rows) = 0;
+  virtual std::uint64_t next(Numbers& x, std::size_t most_rows) = 0;
 
   /// Takes the answers to the first of those points, and gives the others up. `position` is where
   /// they left the target's random stream, or null if it has none.
   virtual void record(std::span<const double> x, std::span<const double> y, bool one_call,
                       const StreamPosition* position) = 0;
+
+  /// The next point for a caller of `ask`. It needs the GIL.
+  virtual py::object ask_one() = 0;
+
+  /// Takes one observation of one unknown, if the core accepts it.
+  virtual bool try_tell(double x, double y) = 0;
+
+  [[nodiscard]] virtual bool done() const = 0;
 
   /// The latest position recorded.
   [[nodiscard]] virtual std::optional<StreamPosition> position() const = 0;
@@ -55,5 +65,8 @@ class Engine {
 
 /// Adds the functions that evaluate a target for an engine.
 void bind_solve_loops(py::module_& module);
+
+/// Adds the base class of Solver, once Engine is bound.
+void bind_ask_and_tell(py::module_& module);
 
 }  // namespace rmcore::bindings

@@ -15,14 +15,13 @@
 #include "bindings/python_target.hpp"
 #include "bindings/solve_engine.hpp"
 #include "bindings/solve_points.hpp"
+#include "bindings/solve_stream.hpp"
 #include "kernels/dispatch.hpp"
-#include "kernels/solve.hpp"
 #include "kernels/targets.hpp"
 
 namespace rmcore::bindings {
 namespace {
 
-using Numbers = std::vector<double>;
 using In = std::span<const double>;
 using Out = std::span<double>;
 using NanPoint = std::optional<Numbers>;
@@ -41,41 +40,6 @@ class Second {
 
  private:
   std::time_t start_ = std::time(nullptr);
-};
-
-/// The target's Generator, if it has one. It is always left just after the last finished
-/// evaluation, so one that was cut short draws the same numbers when it is tried again.
-class Stream {
- public:
-  Stream(const Engine& engine, py::handle generator) {
-    if (generator.is_none()) return;
-    const py::object bits = generator.attr("bit_generator");
-    if (!py::type::of(bits).is(py::module_::import("numpy.random").attr("SFC64"))) {
-      throw py::type_error("the generator must be an SFC64");
-    }
-    state_ = *bits.attr("capsule").cast<py::capsule>().get_pointer<void*>();  // bitgen_t::state
-    mark();
-    mark_ = engine.position().value_or(mark_);
-    rewind();
-  }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream() { rewind(); }
-
-  void mark() {
-    if (state_ != nullptr) std::memcpy(&mark_, state_, sizeof mark_);
-  }
-  [[nodiscard]] const StreamPosition* marked() const {
-    return state_ != nullptr ? &mark_ : nullptr;
-  }
-
- private:
-  void rewind() {
-    if (state_ != nullptr) std::memcpy(state_, &mark_, sizeof mark_);
-  }
-
-  void* state_ = nullptr;
-  StreamPosition mark_{};
 };
 
 /// `evaluate(x, y)` fills in one row. `before_block` gets the number of evaluations so far.
@@ -247,7 +211,7 @@ NanPoint run_builtin(Engine& engine, const py::tuple& description, std::uint64_t
       interrupts.poll();
       const std::size_t step = d == 1 ? x.size() : d;
       normals.resize(x.size());
-      kernels::active<kernels::SolveKernels>().normals(seed, first * d, normals);
+      evaluate.normals(seed, first * d, normals);
       for (std::size_t at = 0; at < x.size(); at += step) {
         evaluate(g, x.subspan(at, step), y.subspan(at, step));
         for (std::size_t i = 0; i < step; ++i) y[at + i] += g.noise[i] * normals[at + i];

@@ -45,7 +45,7 @@ class SolveResult(Result):
     def __init__(self, state: State, nan: NotANumber | None = None, traced: bool = True) -> None:
         problem, engine = state.problem, state.engine
         (code, root, low, high, stderr, last, self.slope, covariance, self._free, self._noiseless,
-         _, stages, self.evaluations_needed) = engine.report()  # fmt: skip
+         stages, self.evaluations_needed) = engine.report()  # fmt: skip
         status = STATUSES[code]
         if nan is not None:
             status, last = Status.NON_FINITE, problem.as_given(nan.x)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from rmcore import _arguments
 from rmcore._callbacks import show
 from rmcore._compiled import is_pointer
+from rmcore._core import solve as core
 from rmcore._progress import Progress
 from rmcore._result import Status, raise_on_failure
 from rmcore._solve.messages import standing
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
 FilePath: TypeAlias = "str | os.PathLike[str]"
 
 MOST_ASKED = 2**27  # numbers in one call of `ask`: a gibibyte
+_TRANSIENT = ("_running", "_open_engine", "_switching")
 
 
-class Solver:
+class Solver(core.AskAndTell):
     """The state of one `solve`, for a caller who owns the loop or wants to go on later.
 
     `ask` for points, evaluate them anywhere and `tell` the observations until `done`, or have
@@ -59,39 +61,35 @@ class Solver:
 
     def _adopt(self, state: State) -> None:
         self._state = state
-        self._running = threading.Lock()
+        self._running = False
+        self._open_engine: core.Engine | None = None  # for the quick paths of the base class
+        self._switching = threading.Lock()  # between those two
 
-    @property
-    def done(self) -> bool:
-        """Whether the tolerance is met, the budget is spent, or no evaluation could help."""
+    def _done(self) -> bool:
         return self._state.engine.done()
 
-    def ask(self, n: int | None = None) -> Any:
-        """Return the next point to evaluate, or an array of the next `n`.
-
-        Any number of points may be outstanding, and some may never be told.
-        """
-        if self._running.locked():
-            raise _busy("ask")
-        state = self._state
+    def _ask(self, n: int | None = None) -> Any:
+        state = self._idle_state("ask")
         if n is None:
             return state.engine.ask_one()
-        return state.engine.ask_many(
-            _arguments.count(n, "n", MOST_ASKED // len(state.problem.start))
-        )
+        most = MOST_ASKED // len(state.problem.start)
+        return state.engine.ask_many(_arguments.count(n, "n", most))
 
-    def tell(self, x: ArrayLike, y: ArrayLike) -> None:
-        """Record the observation `y` at `x`, or many along axis 0: all of them, or none.
-
-        They may come in any order, and be at points within the bounds that were never asked for.
-        """
-        if self._running.locked():
-            raise _busy("tell")
-        state = self._state
+    def _tell(self, x: ArrayLike, y: ArrayLike) -> None:
+        state = self._idle_state("tell")
         if state.batch is not None:
             state.renew_noise()
-        if not state.engine.try_tell(x, y):
-            _tell_arrays(state, x, y)
+        _tell_arrays(state, x, y)
+
+    def _idle_state(self, method: str) -> State:
+        state = self._state
+        if self._open_engine is None:
+            with self._switching:
+                if self._running:
+                    raise _busy(method)
+                if state.batch is None:
+                    self._open_engine = state.engine
+        return state
 
     def result(self, *, throw: bool = False) -> SolveResult:
         """Return what is known now. Until `done` its status is `RUNNING`.
@@ -128,8 +126,10 @@ class Solver:
         if not is_pointer(g):
             _arguments.check_callable(g, "g")
         vectorized, throw = flag(vectorized, "vectorized"), flag(throw, "throw")
-        if not self._running.acquire(blocking=False):
-            raise _busy("run")
+        with self._switching:
+            if self._running:
+                raise _busy("run")
+            self._running, self._open_engine = True, None
         try:
             state = self._state
             args = (state.args or ()) if args is None else _arguments.extra_args(args)
@@ -154,7 +154,7 @@ class Solver:
                 nan = run(state, g, args, vectorized, executor, file, bar)
             result = SolveResult(state, nan)
         finally:
-            self._running.release()
+            self._running = False
         if result.status is Status.TOLERANCE_NOT_MET:
             from_solve = sys._getframe(1).f_globals.get("__package__") == __package__
             warnings.warn(result.message, RuntimeWarning, stacklevel=3 if from_solve else 2)
@@ -180,7 +180,7 @@ class Solver:
     def __getstate__(self) -> dict[str, Any]:
         from rmcore._solve.encoding import encode
 
-        others = {k: v for k, v in vars(self).items() if k != "_running"}
+        others = {k: v for k, v in vars(self).items() if k not in _TRANSIENT}
         return others | {"_state": encode(self._state)}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
