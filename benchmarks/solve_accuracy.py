@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import rmcore as rm
-from solve_problems import PROBLEMS, ROOTLESS, ROUGH
+from solve_problems import LAGGING, PROBLEMS, ROOTLESS, ROUGH
 
 Z = 1.959964
 
@@ -111,6 +111,7 @@ def print_shares(title, share, problems, budgets, runs):
 TABLES = {
     "accuracy": (print_scores, PROBLEMS),
     "stopping": (print_stopping, PROBLEMS),
+    "lagging": (print_scores, LAGGING),
     "rootless": (partial(print_shares, "No root", lambda score: 1 - score.failed), ROOTLESS),
     "rough": (partial(print_shares, "Coverage", lambda score: score.covers), ROUGH),
 }

@@ -91,6 +91,49 @@ def metropolis():
     return g
 
 
+def carried(step):
+    """A simulator with a state, which `step(state, x, rng)` advances and each call reports."""
+
+    def make():
+        state = 0.0
+
+        def g(x, rng):
+            nonlocal state
+            return [state := step(state, point, rng) for point in x.tolist()]
+
+        return g
+
+    return make
+
+
+def driven(memory, starts):
+    """A first-order autoregression whose input is x."""
+    make = carried(lambda state, x, rng: memory * state + x + rng.standard_normal())
+    return Problem(f"state with memory {memory}", make, starts, 3, 1, {"target": 3 / (1 - memory)})
+
+
+def queue(load, lowest):
+    """The service rate for a mean wait in an M/M/1 queue, by Lindley's recursion, one customer a
+    call. Below a rate of 1 the backlog grows without end."""
+
+    def wait(last, rate, rng):
+        return max(0.0, last + rng.standard_exponential() / rate - rng.standard_exponential())
+
+    rate = 1 / load
+    noise = load * sqrt(load * (2 + 5 * load - 4 * load**2 + load**3)) / (1 - load) ** 2
+    slope = (2 * rate - 1) / (rate * (rate - 1)) ** 2
+    options = {"target": load**2 / (1 - load), "bounds": (lowest, None)}
+    name = f"queue at load {load}, rate above {lowest}"
+    return Problem(name, carried(wait), (1.5, 5.0), rate, noise / slope, options)
+
+
+def claims(premium, rng):
+    """What is left of a premium after a claim that comes three times in a hundred, or never."""
+    return (
+        premium - 2 - (rng.random(premium.shape) < 0.03) * rng.exponential(1 / 0.03, premium.shape)
+    )
+
+
 def normal_cdf(x):
     return (1 + np.vectorize(erf)(x / sqrt(2))) / 2
 
@@ -121,6 +164,7 @@ PROBLEMS = [
           log(200), sqrt(199 / 200), target=200, bounds=POSITIVE),
     plain("stop-loss premium", stop_loss, (2.0, 30.0), log(10), sqrt(19),
           target=0.1, bounds=POSITIVE),
+    plain("exact but for rare shocks", claims, (1.0, 1e3), 3, sqrt(2 / 0.03 - 1)),
     coin("coin at 50%", lambda x: logistic(x - 4), 0.5, (3.0, 100.0), 4, 0.25),
     coin("coin at 95%", normal_cdf, 0.95, (1.0, 30.0), Z95, NORMAL.pdf(Z95)),
     coin("coin at 99%", normal_cdf, 0.99, (2.0, -10.0), Z99, NORMAL.pdf(Z99)),
@@ -133,9 +177,17 @@ PROBLEMS = [
             {"target": 0.44, "bounds": POSITIVE}),
 ]
 
+# The limit is the same as for independent noise with the same long-run variance.
+LAGGING = [
+    driven(0.5, (1.0, 30.0)), driven(0.9, (1.0, 30.0)), driven(0.99, (1.0, 30.0)),
+    queue(0.5, 1), queue(0.8, 1), queue(0.7, 0),
+]
+
 # Each breaks an assumption of the method. The limit is only a unit for the table.
 ROUGH = [
-    gaussian("kink at the root", lambda x: np.maximum(x - 3, 3 * (x - 3)), 1, (1.0,), 3, 2),
+    gaussian("kink, slopes 2 and 3", lambda x: np.maximum(2 * x, 3 * x), 1, (1.0,), 0, 2.5),
+    gaussian("kink, slopes 1 and 3", lambda x: np.maximum(x - 3, 3 * (x - 3)), 1, (1.0,), 3, 2),
+    gaussian("kink, slopes 10 and 1", lambda x: np.minimum(10 * x, x), 1, (1.0,), 0, 5.5),
     gaussian("flat root, (x - 3)^3", lambda x: (x - 3) ** 3, 1, (1.0,), 3, 0.1),
     gaussian("jump", lambda x: np.where(x > 3.1, 1, -0.5), 1, (1.0,), 3.1, 100),
 ]
@@ -145,6 +197,7 @@ ROOTLESS = [
     gaussian("tends to the target", lambda x: logistic(-x), 0.3, (0.0,), np.nan, 1),
     gaussian("pure noise", np.zeros_like, 1, (1.0,), np.nan, 1),
     gaussian("root past a bound", lambda x: x - 10.5, 1, (5.0,), np.nan, 1, bounds=(0, 10)),
+    coin("coin that tends to 95%", lambda x: 0.95 * logistic(x), 0.95, (1.0,), np.nan, 1),
     coin("coin that stops at 90%", lambda x: 0.9 * logistic(x), 0.95, (1.0,), np.nan, 1),
 ]
 # fmt: on

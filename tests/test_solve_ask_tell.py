@@ -143,10 +143,15 @@ def test_no_uninitialised_object_can_be_used():
                 base.__new__(engine)
 
 
-@pytest.mark.parametrize("x0", [1.0, [1.0, 2.0]])
-def test_any_one_field_of_the_core_may_be_damaged_without_a_crash(x0):
-    solver = rm.Solver(x0, rng=0, trace=True)
-    solver.run(line, max_evals=500, throw=False)
+@pytest.mark.parametrize(("x0", "memory"), [(1.0, 0), (1.0, 0.9), ([1.0, 2.0], 0)])
+def test_any_one_field_of_the_core_may_be_damaged_without_a_crash(x0, memory):
+    solver, state = rm.Solver(x0, rng=0, trace=True), 0
+
+    def g(x, rng):
+        nonlocal state
+        return (state := memory * state + line(x, rng))
+
+    solver.run(g, max_evals=500, throw=False)
     engine = solver._state.engine
     fields, refused = engine.save()[0], 0
     for name, value in fields.items():

@@ -234,7 +234,7 @@ def test_a_file_that_was_indented_and_saved_on_windows_opens(codec, path):
 
 
 @pytest.mark.parametrize("version", range(1, encoding.VERSION + 1))
-@pytest.mark.parametrize("kind", ["scalar", "system"])
+@pytest.mark.parametrize("kind", ["scalar", "lagging", "system"])
 def test_files_of_every_version_open_and_go_on(kind, version):
     solver = rm.Solver.load(TESTS / "fixtures" / f"solve_{kind}_v{version}.json")
     before = solver.result()

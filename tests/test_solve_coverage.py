@@ -50,3 +50,38 @@ def test_runs_ended_by_their_own_width_cover_and_are_not_padded(accuracy):
 def test_a_root_that_is_not_there_is_seldom_reported(accuracy):
     scores = [accuracy.measure(p, p.starts[0], 10_000, RUNS) for p in accuracy.ROOTLESS]
     assert np.mean([score.failed for score in scores]) >= 0.98
+
+
+def named(problems, text):
+    (problem,) = (p for p in problems if p.name.startswith(text))
+    return problem
+
+
+def test_a_mean_that_levels_off_at_the_target_is_no_root_in_a_short_run(accuracy):
+    problem = named(accuracy.ROOTLESS, "tends to the target")
+    assert accuracy.measure(problem, 0.0, 1_000, 400).failed > 0.94
+
+
+@pytest.mark.parametrize("name", ["kink, slopes 1 and 3", "kink, slopes 10 and 1"])
+def test_a_kink_at_the_root_widens_the_interval(accuracy, name):
+    assert accuracy.measure(named(accuracy.ROUGH, name), 1.0, 10_000, 300).covers > 0.84
+
+
+def test_rare_shocks_are_not_taken_for_no_noise(accuracy):
+    problem = named(accuracy.PROBLEMS, "exact but for rare shocks")
+    total = accuracy.overall([accuracy.measure(problem, s, 10_000, 100) for s in problem.starts])
+    assert total.covers > least_coverage(200)
+    assert total.cost < 1.8
+    assert total.failed < 0.02
+
+
+@pytest.mark.parametrize(
+    "name", ["state with memory 0.5", "state with memory 0.99", "queue at load 0.5"]
+)
+def test_a_state_that_lags_behind_x_is_solved_near_the_limit(accuracy, name):
+    problem = named(accuracy.LAGGING, name)
+    total = accuracy.overall([accuracy.measure(problem, s, 10_000, 30) for s in problem.starts])
+    assert total.covers > least_coverage(60)
+    assert total.cost < 3
+    assert total.width < 1.9
+    assert total.failed < 0.1

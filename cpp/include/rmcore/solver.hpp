@@ -7,6 +7,7 @@
 #include <span>
 
 #include "rmcore/bounds.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/basic_solver.hpp"
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/solve/scalar_method.hpp"
@@ -51,7 +52,7 @@ class Solver : public BasicSolver<ScalarMethod> {
 
   /// The start may be left out if both bounds are finite.
   explicit Solver(std::optional<double> x0, const SolveOptions& options = {})
-      : BasicSolver({{x0.value_or(detail::unknown)},
+      : BasicSolver({{x0.value_or(detail::not_a_number<>)},
                      {options.target},
                      {options.bounds.low},
                      {options.bounds.high},
@@ -75,8 +76,8 @@ class Solver : public BasicSolver<ScalarMethod> {
       const double x = ask();
       if (tell(x, static_cast<double>(g(x)))) continue;
       SolveResult failed = result();
-      failed.root = failed.standard_error = detail::unknown;
-      failed.interval = {detail::unknown, detail::unknown};
+      failed.root = failed.standard_error = detail::not_a_number<>;
+      failed.interval = {detail::not_a_number<>, detail::not_a_number<>};
       failed.last = x;
       failed.status = Status::non_finite;
       return failed;

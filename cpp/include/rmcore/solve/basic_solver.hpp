@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/solve/shared_draw.hpp"
 #include "rmcore/status.hpp"
@@ -86,14 +87,14 @@ class BasicSolver {
     if (done()) return 0;
     const std::uint64_t end = told_ + std::min(stage_size_ - told_, goal_.budget() - evaluations_);
     std::uint64_t count = end - std::min(end, asked_);
-    // A shared draw only shows when two calls hold the same point.
-    if (shared_draw_.watching()) count = std::min(count, (stage_size_ + 1) / 2);
+    // A shared draw only shows when two calls hold the same point, so an odd cut parts a pair.
+    if (shared_draw_.watching()) count = std::min(count, (stage_size_ + 1) / 2 | 1);
     return static_cast<std::size_t>(std::min<std::uint64_t>(count, batch_values / dimension()));
   }
 
   /// Fills `points` with the next rows. Any number may be asked for, at any time.
   void ask(std::span<double> points) {
-    if (!ready()) return std::fill(points.begin(), points.end(), detail::unknown);
+    if (!ready()) return std::fill(points.begin(), points.end(), detail::not_a_number<>);
     const std::size_t d = row_size();
     for (std::size_t at = 0; at + d <= points.size(); at += d) {
       method_.point(asked_++, points.subspan(at, d));
@@ -140,7 +141,7 @@ class BasicSolver {
     if (!has_root(report.status)) {
       for (auto* values :
            {&report.root, &report.low, &report.high, &report.standard_error, &report.covariance}) {
-        std::ranges::fill(*values, detail::unknown);
+        std::ranges::fill(*values, detail::not_a_number<>);
       }
     }
     report.evaluations_needed = evaluations_needed(report);
@@ -167,6 +168,9 @@ class BasicSolver {
     shared_draw_.visit(field);
     method_.visit(field);
     residual_.resize(dimension());
+    if constexpr (requires { method_.derive(problem_); }) {
+      if (!fault()) method_.derive(problem_);
+    }
     if (valid()) return true;
     *this = BasicSolver();
     return false;
@@ -271,7 +275,7 @@ class BasicSolver {
 
   [[nodiscard]] double evaluations_needed(const Estimate& estimate, double caution = 1) const {
     if (!goal_.has_tolerance()) return 0;
-    if (!has_root(estimate.status)) return detail::unknown;
+    if (!has_root(estimate.status)) return detail::not_a_number<>;
     if (estimate.final) return 0;
     double excess = 1;
     for (std::size_t i = 0; i < dimension(); ++i) {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "rmcore/constants.hpp"
+
 namespace rmcore::detail {
 
 /// Offsets are measured from the centre, so that none of its precision is lost, and are scaled to
@@ -49,6 +51,9 @@ class Chart {
 
   /// The change in x for a unit of offset.
   [[nodiscard]] double stretch(double x) const { return room_below(x) * room_above(x); }
+
+  /// The offset over which the logarithm or the logit changes by 1. Infinite with no bound.
+  [[nodiscard]] double unit() const { return straight() ? infinity<> : unit_; }
 
   /// The second derivative of x in the offset, at the centre.
   [[nodiscard]] double bend() const { return to_low_ - to_high_; }

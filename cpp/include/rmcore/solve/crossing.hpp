@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/cells.hpp"
 #include "rmcore/solve/problem.hpp"
 
@@ -19,18 +20,24 @@ namespace rmcore::detail {
 class Crossing {
  public:
   /// The zero of the monotone regression. Sites far louder than `noise` are damped.
-  Crossing(const Cells& sites, double direction, double noise) : Crossing(sites, direction) {
+  /// `hidden` is noise that the sites at the crossing may have been spared by luck.
+  Crossing(const Cells& sites, double direction, double noise, double hidden)
+      : Crossing(sites, direction) {
     // That zero lies where the running sum is least. Summing anew from each minimum keeps huge
     // values from swamping small ones.
     double since_minimum = 0;
     for (std::size_t i = 0; i < sites.size(); ++i) {
-      since_minimum += direction * sites[i].sum() * shrinkage(sites[i], noise);
+      since_minimum += direction * sites[i].sum() * shrinkage(sites[i], std::max(noise, hidden));
       if (since_minimum < 0 || (since_minimum == 0 && direction < 0)) {
         since_minimum = 0;
         split_ = i + 1;
       }
     }
     measure_noise();
+    if (found() && noise_ < hidden) {
+      noise_ = hidden;
+      blurred_ = true;
+    }
   }
 
   /// The narrowest change of sign. Without noise each one holds a root, however rough g is.
@@ -41,7 +48,7 @@ class Crossing {
       crossing.split_ = sites.size();
       return crossing;
     }
-    double width = unbounded;
+    double width = infinity<>;
     for (std::size_t i = 1; i < sites.size(); ++i) {
       const Cell &left = sites[i - 1], &right = sites[i];
       if ((left.mean < 0) == (right.mean < 0) || right.x - left.x >= width) continue;
@@ -59,9 +66,6 @@ class Crossing {
 
   /// Whether noise, not the spacing of the sites, now limits what is known.
   [[nodiscard]] bool blurred() const { return blurred_; }
-
-  /// How many observations have the other side's sign.
-  [[nodiscard]] double strays() const { return strays_; }
 
   /// The root mean square of the observations near the crossing.
   [[nodiscard]] double noise() const { return noise_; }
@@ -135,9 +139,8 @@ class Crossing {
     [[nodiscard]] double score() const { return reaches(0) ? sum / std::sqrt(variance) : 0; }
   };
 
-  Crossing(const Cells& sites, double direction) : sites_(&sites), direction_(direction) {
-    for (const Cell& next : sites) total_ += next.count;
-  }
+  Crossing(const Cells& sites, double direction)
+      : sites_(&sites), direction_(direction), total_(total_count(sites)) {}
 
   [[nodiscard]] double shrinkage(const Cell& next, double noise) const {
     const double damping = next.damping(noise, total_);
@@ -154,16 +157,17 @@ class Crossing {
 
   void measure_noise() {
     if (!found()) return;
+    double all_strays = 0;  // observations with the other side's sign
     for (const int side : {-1, +1}) {
       double seen = 0;
       for (std::size_t rank = 0; rank < count(side); ++rank) {
         const double strays = site(side, rank).with_sign(-side * direction_);
         blurred_ = blurred_ || (strays > 0 && seen < 24);
-        strays_ += strays;
+        all_strays += strays;
         seen += site(side, rank).count;
       }
     }
-    blurred_ = blurred_ || strays_ > total_ / 100;
+    blurred_ = blurred_ || all_strays > total_ / 100;
     centre_ = site(-1).x / 2 + site(+1).x / 2;
     // A variable with mean zero and values a and -b has variance ab.
     const double left = site(-1).rms(), right = site(+1).rms();
@@ -194,7 +198,7 @@ class Crossing {
   double direction_;
   std::size_t split_ = 0;  // the first site on the right
   bool blurred_ = false;
-  double total_ = 0, strays_ = 0, centre_ = 0, noise_ = 0;
+  double total_, centre_ = 0, noise_ = 0;
 };
 
 }  // namespace rmcore::detail

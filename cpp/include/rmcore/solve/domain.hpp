@@ -43,9 +43,16 @@ class Domain {
   [[nodiscard]] double first_step() const { return step_; }
   [[nodiscard]] double bound(int side) const { return side < 0 ? low_ : high_; }
   [[nodiscard]] double clamp(double x) const { return x > first_ ? std::min(x, last_) : first_; }
+  [[nodiscard]] bool holds(double x) const { return x == clamp(x); }
 
   /// The nearest point at which g may be evaluated.
   [[nodiscard]] double admit(double x) const { return clamp(integer_ ? std::round(x) : x); }
+
+  /// The same for a wing about `centre`, which for integers must not round onto its other side.
+  [[nodiscard]] double admit_wing(double side, double x, double centre) const {
+    if (!integer_ || side == 0) return admit(x);
+    return admit(side < 0 ? std::min(x, std::floor(centre)) : std::max(x, std::floor(centre) + 1));
+  }
 
   /// The point this many first steps from the start. Steps shrink on the way to a bound, so
   /// that it is approached geometrically and never reached.
@@ -79,19 +86,6 @@ class Domain {
     const bool at_zero = left <= 0 && right >= 0 && right - left < 1e-30 * std::min(step_, 1.0);
     return at_zero || std::nextafter(left, right) >= right;
   }
-
-  template <class Visitor>
-  void visit(Visitor& field) {
-    field("domain_integer", integer_);
-    field("domain_low", low_);
-    field("domain_high", high_);
-    field("domain_first", first_);
-    field("domain_last", last_);
-    field("domain_start", start_);
-    field("domain_step", step_);
-  }
-
-  bool operator==(const Domain&) const = default;
 
  private:
   static constexpr double farthest = 1e50;

@@ -5,16 +5,16 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <vector>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/status.hpp"
 
 namespace rmcore {
 
 namespace detail {
-inline constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
-inline constexpr double unbounded = std::numeric_limits<double>::infinity();
+inline constexpr double unknown = not_a_number<>;
+inline constexpr double unbounded = infinity<>;
 /// Beyond this a double no longer holds every integer.
 inline constexpr double largest_integer = 0x1p53;
 }  // namespace detail
@@ -108,12 +108,12 @@ struct SolveGoal {
 /// What a method makes of its observations. Whatever is not known is NaN.
 struct Estimate {
   explicit Estimate(std::size_t unknowns = 0)
-      : root(unknowns, detail::unknown),
+      : root(unknowns, detail::not_a_number<>),
         low(root),
         high(root),
         standard_error(root),
         last(root),
-        slope(unknowns * unknowns, detail::unknown),
+        slope(unknowns * unknowns, detail::not_a_number<>),
         covariance(slope) {}
 
   /// From a method: `converged` if there is a root with an interval, or else the reason why not.

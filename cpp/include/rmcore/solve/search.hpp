@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/cells.hpp"
 #include "rmcore/solve/chart.hpp"
 #include "rmcore/solve/crossing.hpp"
@@ -15,9 +16,35 @@
 namespace rmcore::detail {
 
 /// A stage repeats one round of points: the centre `centres` times, then left and right.
+/// Each is evaluated twice in a row, which is what shows lag.
 struct Round {
   double left = 0, centre = 0, right = 0;
   std::uint64_t centres = 1;
+
+  /// Which of its points an evaluation of the stage gets.
+  [[nodiscard]] std::uint64_t slot(std::uint64_t index) const {
+    // Periods other than 3 are powers of two, which spares a division.
+    return centres == 1 ? index / 2 % 3 : index / 2 & (centres + 1);
+  }
+
+  /// The evaluations in a whole number of rounds, at least one.
+  [[nodiscard]] std::uint64_t nearest_size(double wanted) const {
+    const auto length = static_cast<double>(2 * (centres + 2));
+    return static_cast<std::uint64_t>(std::max(std::round(wanted / length), 1.0) * length);
+  }
+
+  /// -1 for the left wing, +1 for the right and 0 for any other point.
+  [[nodiscard]] double side_of(double x) const {
+    return (x == right ? 1 : 0) - (x == left ? 1 : 0);
+  }
+
+  template <class Visitor>
+  void visit(Visitor& field) {
+    field("round_left", left);
+    field("round_centre", centre);
+    field("round_right", right);
+    field("round_centres", centres);
+  }
 };
 
 /// Multiples of the golden ratio fill the unit interval evenly, however many are taken.
@@ -36,7 +63,7 @@ struct Round {
 [[nodiscard]] inline double reach(const Crossing& crossing, const Chart& chart, int side,
                                   double z) {
   const auto rank = crossing.limit(side, z);
-  return rank ? side * chart.offset(crossing.site(side, *rank).x) : unbounded;
+  return rank ? side * chart.offset(crossing.site(side, *rank).x) : infinity<>;
 }
 
 /// Cuts a gap in four. Roots are often near zero on the scale of a poor start, so zero is tried;
@@ -99,9 +126,9 @@ class Search {
   Search(const Domain& domain, const Cells& sites, double calm, std::uint64_t stage)
       : domain_(&domain), sites_(&sites), calm_(calm), stage_(stage) {}
 
-  /// While the sums all have one `sign`, climbs both ways. An end that leads away from the target
-  /// is only sampled again, in case it looked so by chance. So is a site that gave a stray sign,
-  /// and then the climb goes at half speed.
+  /// While the sums all have one sign, climbs both ways. An end that leads away from the target is
+  /// only sampled again, in case it looked so by chance. So is the most hopeful site that gave a
+  /// stray sign.
   [[nodiscard]] Round explore(double sign) const {
     const auto next = [&](int side) {
       return farther(end(side), end(-side)) ? end(side).x : next_rung(side);
@@ -116,7 +143,6 @@ class Search {
       round.centre = site.x;
       round.centres = 1;
     }
-    if (best > 0 && stage_ % 2 > 0) return {end(-1).x, round.centre, end(+1).x};
     return round;
   }
 
@@ -128,10 +154,10 @@ class Search {
     const double to_left = reach(crossing, chart, -1, z), to_right = reach(crossing, chart, +1, z);
     const double nearest = std::min(to_left, to_right);
     const bool lost = !crossing.limit(-1, z + 1) && !crossing.limit(+1, z + 1);
-    const double share = clear_share(crossing, z);
+    constexpr double just_inside = 0.8;
 
     const auto next = [&](int side, double clear) {
-      const bool loud = end(side).rms() > 3 * crossing.noise();
+      const bool loud = end(side).louder_than(crossing.noise());
       if (std::isinf(nearest) || (lost && stage_ % 2 == 0) ||
           (std::isinf(clear) && stage_ % 4 == 0)) {
         const bool promising = side * crossing.direction() * end(side).mean > end(side).rms() / 2;
@@ -140,8 +166,7 @@ class Search {
       const double stop = std::isinf(clear) && !loud ? next_rung(side) : end(side).x;
       // A flat side takes its scale from the other, in turn once, twice and three times as far.
       const double mirrored = nearest * static_cast<double>(1 + stage_ % 3);
-      const double own = std::isinf(clear) ? clear : share * inner(crossing, chart, side, z);
-      const double x = chart.wing(side * std::min(own, mirrored));
+      const double x = chart.wing(side * std::min(just_inside * clear, mirrored));
       return side * (x - stop) > 0 ? stop : x;
     };
     const double left = next(-1, to_left), right = next(+1, to_right);
@@ -197,25 +222,6 @@ class Search {
     const double rung = domain_->rung(side, std::max(steps * growth, 1.0));
     if (side * (rung - last.x) > 0) return rung;
     return domain_->integer() ? domain_->admit(last.x + side) : last.x;
-  }
-
-  // The reach, except that a ladder spanning decades is mostly descended by rank.
-  [[nodiscard]] double inner(const Crossing& crossing, const Chart& chart, int side,
-                             double z) const {
-    const std::size_t rank = crossing.limit(side, z).value_or(0);
-    const double clear = side * chart.offset(crossing.site(side, rank).x);
-    const double lower = side * chart.offset(crossing.site(side, rank * 2 / 3).x);
-    return lower < clear / 8 && stage_ % 3 > 0 ? lower : clear;
-  }
-
-  // How far inside the reach to sample: just inside, unless the noise is small beside g there.
-  [[nodiscard]] static double clear_share(const Crossing& crossing, double z) {
-    const auto left = crossing.limit(-1, z), right = crossing.limit(+1, z);
-    if (!left || !right) return 0.8;
-    const Cell &low = crossing.site(-1, *left), &high = crossing.site(+1, *right);
-    const double noise = std::sqrt((low.scatter + high.scatter) / (low.count + high.count));
-    const double signal = std::min(std::abs(low.mean), std::abs(high.mean));
-    return noise > 0 ? std::clamp(4 * noise / signal, 0.05, 0.8) : 0.8;
   }
 
   const Domain* domain_;

@@ -26,7 +26,7 @@ class SharedDrawCheck {
   /// Independent draws pass this mark with a chance below 2^-20.
   [[nodiscard]] bool caught() const { return !independent_ && coincidences_ >= 20; }
 
-  /// Follows one point: that of the previous call if it comes up again, or else this call's first.
+  /// Follows one point: that of the previous call if it comes up again, or else this call's last.
   void observe_call(std::span<const double> x, std::span<const double> y, std::size_t d) {
     if (independent_ || x.empty()) return;
     const auto holds = [d](std::span<const double> rows, std::size_t at, const auto& row) {
@@ -45,6 +45,7 @@ class SharedDrawCheck {
     while (first < x.size() && !holds(x, first, x_)) first += d;
     const bool again = first < x.size();
     if (!again) first = 0;
+    while (!again && !holds(x, first, x.last(d))) first += d;
 
     const auto point = x.subspan(first, d);
     const auto value = y.subspan(first, d);
