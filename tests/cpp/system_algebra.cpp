@@ -8,6 +8,7 @@
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/noise.hpp"
+#include "rmcore/system/spectrum.hpp"
 
 using namespace rmcore::detail::system;
 

@@ -7,6 +7,7 @@
 
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/matrix.hpp"
+#include "rmcore/system/spectrum.hpp"
 
 namespace rmcore::detail::system {
 
@@ -36,7 +37,7 @@ struct Basis {
 /// `response` is whitened, and the errors along each of its rows have the covariance `spread`.
 [[nodiscard]] inline Basis decompose(const Matrix& response, const Matrix& spread) {
   const std::size_t size = response.size;
-  const Matrix standardize = transpose(inverse(cholesky(spread)));
+  const Matrix standardize = transpose(inverse_cholesky(spread));
   const Matrix scores = response * standardize;
   Basis basis{standardize * eigen(gram(scores)).vectors, {}, Vector(size), Vector(size)};
   for (std::size_t k = 0; k < size; ++k) {

@@ -39,12 +39,8 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
 
   // The Jacobian's error acts over the way from the pooled centres to the root.
   const Vector way = difference(fit.newton.move, fit.level.x);
-  Matrix covariance = single;
+  Matrix covariance = scaled_both_ways(single, compare_secants(fit).corrections);
   scale(covariance.values, 1 / fit.level.count + quadratic(fit.spread, way));
-  const Vector corrections = compare_secants(fit).corrections;
-  for (std::size_t j = 0; j < size; ++j) {
-    for (std::size_t i = 0; i < size; ++i) covariance(i, j) *= corrections[i] * corrections[j];
-  }
 
   // Stages may disagree by more than their noise, as where an equation has none.
   Vector misfit = scaled(2 * model_error, fit.frame * way);

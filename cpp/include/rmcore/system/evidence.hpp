@@ -46,6 +46,15 @@ struct Chord {
 
   [[nodiscard]] bool infinite() const { return ends[0].infinite + ends[1].infinite > 0; }
 
+  /// The way from `centre` to its middle, less what is only rounding. Bounds can shift a pair.
+  [[nodiscard]] Vector skew(View centre, View extents) const {
+    Vector way = difference(middle, centre);
+    for (std::size_t i = 0; i < way.size(); ++i) {
+      if (std::abs(way[i]) < 1e-9 * extents[i]) way[i] = 0;
+    }
+    return way;
+  }
+
   /// Its weight in the slopes. One that is longer than the frame has the larger bias.
   [[nodiscard]] double relevance() const {
     return count > 0 && length <= longest_chord ? 1 / square(square(std::max(length, 1.0))) : 0;
@@ -76,7 +85,8 @@ struct Neighbour {
   const Stage* stage;
   std::size_t age;  // 0 for the newest stage
   Cell level;
-  Vector offset;     // of its centre, in frames
+  Vector middle;  // the offset of its centre
+  Vector offset;     // the same in frames
   double closeness;  // from 1 down to 0
   std::vector<Chord> probes = {};
   std::vector<Chord> scouts = {};
@@ -90,10 +100,11 @@ struct Neighbour {
   for (std::size_t age = 0; age < stages.size(); ++age) {
     const Stage& stage = stages[stages.size() - 1 - age];
     Cell level = stage.level();
-    Vector offset = to_frame * atlas.offset(level.x);
+    Vector middle = atlas.offset(level.x);
+    Vector offset = to_frame * middle;
     const double distance = norm(offset) / neighbourhood;
     if (!level.usable() || !(distance <= 3)) continue;
-    Neighbour near{&stage, age, std::move(level), std::move(offset),
+    Neighbour near{&stage, age, std::move(level), std::move(middle), std::move(offset),
                    1 / (1 + square(square(distance)))};
     for (std::size_t j = 0; j < to_frame.size; ++j) {
       near.probes.emplace_back(stage.probes().subspan(2 * j, 2), atlas, to_frame);

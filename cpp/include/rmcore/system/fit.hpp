@@ -88,11 +88,11 @@ class Fit {
   /// With the directions that stand `excess` standard errors above noise.
   [[nodiscard]] Newton solve(double excess) const {
     const std::size_t rank = basis.rank(excess);
-    Matrix undo(size());
+    std::vector<Outer> terms;
     for (std::size_t k = 0; k < rank; ++k) {
-      add_outer(undo, 1 / basis.strength[k], basis.direction[k], basis.unit[k]);
+      terms.push_back({1 / basis.strength[k], basis.direction[k].data(), basis.unit[k].data()});
     }
-    undo = undo * whiten;
+    Matrix undo = sum_of(terms, size()) * whiten;
     Vector move = scaled(-1, undo * residual);
     return {rank, std::move(undo), std::move(move)};
   }
@@ -152,21 +152,22 @@ class Fit {
   /// Weighted least squares.
   void fit_slopes() {
     constexpr double ridge = 1e-9;  // leaves a direction without probes a huge error
-    Matrix moments(size(), ridge);
-    Matrix squared_moments(size(), ridge);
-    Matrix products(size());
+    std::vector<Outer> moments;
+    std::vector<Outer> squared_moments;
+    std::vector<Outer> products;
     for (const Neighbour& near : neighbours) {
       for (const Chord& chord : near.probes) {
         const double weight = near.closeness * chord.relevance();
         if (weight == 0) continue;
-        add_outer(moments, weight * chord.count, chord.half, chord.half);
-        add_outer(squared_moments, square(weight) * chord.count, chord.half, chord.half);
-        add_outer(products, weight * chord.count, chord.rise, chord.half);
+        const double* half = chord.half.data();
+        moments.push_back({weight * chord.count, half, half});
+        squared_moments.push_back({square(weight) * chord.count, half, half});
+        products.push_back({weight * chord.count, chord.rise.data(), half});
       }
     }
-    const Matrix solver = inverse(moments);
-    response = products * solver;
-    spread = gram(transpose(solver * cholesky(squared_moments)));
+    const Matrix solver = inverse(plus_identity(sum_of(moments, size()), ridge));
+    response = sum_of(products, size()) * solver;
+    spread = gram(transpose(solver * cholesky(plus_identity(sum_of(squared_moments, size()), ridge))));
     jacobian = response * to_frame;
   }
 

@@ -7,13 +7,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <vector>
 
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/system/design.hpp"
-#include "rmcore/system/factor.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
 #include "rmcore/system/noise.hpp"
+#include "rmcore/system/spectrum.hpp"
 
 namespace rmcore::detail::system {
 
@@ -38,12 +39,12 @@ inline constexpr double fastest_shrinking = 1.0 / 16;
 template <class Factor>
 [[nodiscard]] Matrix stretch(const Matrix& response, Factor factor) {
   const Spectrum axes = eigen(gram(response));
-  Matrix result(response.size, 1);
+  std::vector<Outer> changes;
   for (std::size_t k = 0; k < response.size; ++k) {
     const double change = factor(k, std::sqrt(std::max(axes.values[k], 0.0)), axes.vectors[k]) - 1;
-    if (change != 0) add_outer(result, change, axes.vectors[k], axes.vectors[k]);
+    if (change != 0) changes.push_back({change, axes.vectors[k].data(), axes.vectors[k].data()});
   }
-  return result;
+  return plus_identity(sum_of(changes, response.size), 1);
 }
 
 /// Lengthens the frame where the response is surely below `strength`, in standard deviations of

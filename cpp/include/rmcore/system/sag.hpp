@@ -1,6 +1,7 @@
 // The curvature that pairs of probes show against their centre.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <vector>
 
@@ -25,22 +26,29 @@ struct Sag {
   std::vector<Sag> pooled(size, {Vector(size)});
   for (const Neighbour& near : neighbours) {
     if (near.age >= recent_stages) break;
-    Matrix products(size);
+    Matrix sags(size);      // a column for each chord
+    Matrix features(size);  // a row for each chord, times its count
     Vector sums(size);
     Vector squares(size);
-    for (const Chord& chord : near.probes) {
+    for (std::size_t j = 0; j < size; ++j) {
+      const Chord& chord = near.probes[j];
       if (chord.relevance() == 0) continue;
-      const Vector skew = difference(to_frame * chord.middle, near.offset);
       Vector sag = difference(difference(chord.ends[0].y, chord.rise), near.level.y);
-      add(sag, -1, response * skew);
-      const double count = 1 / (1 / chord.count + quadratic(spread, skew));
+      double count = chord.count;
+      if (const Vector skew = chord.skew(near.middle, extents); largest(skew) > 0) {
+        const Vector move = to_frame * skew;
+        add(sag, -1, response * move);
+        count = 1 / (1 / count + quadratic(spread, move));
+      }
+      std::ranges::copy(sag, sags[j].begin());
       for (std::size_t i = 0; i < size; ++i) {
         const double feature = square(chord.reach[i] / extents[i]);
-        add(products[i], count * feature, sag);
+        features(j, i) = count * feature;
         sums[i] += count * feature;
         squares[i] += count * square(feature);
       }
     }
+    const Matrix products = sags * features;
     for (std::size_t i = 0; i < size; ++i) {
       if (!(squares[i] > 1e-9)) continue;
       // The chords of a stage share the noise of its centre.
