@@ -99,10 +99,20 @@ def test_moments_from_a_poor_start_cover_despite_curvature():
     assert np.median(high - low, axis=0) == pytest.approx([0.15, 0.105], rel=0.25)
 
 
+def test_moments_that_are_far_too_large_do_not_lead_into_heavy_tails():
+    def weibull(x, rng):
+        sample = x[:, 1] * rng.exponential(size=len(x)) ** (1 / x[:, 0])
+        return np.column_stack([sample, sample**2])
+
+    options = {"target": [15 * np.sqrt(np.pi), 900], "bounds": (0, None), "max_evals": 20_000}
+    results = [solve(weibull, [0.5, 1000], seed, throw=False, **options) for seed in range(40)]
+    assert sum(np.allclose(result.root, [2, 30], rtol=0.1) for result in results) >= 28
+
+
 def test_autocorrelated_noise_covers():
-    def covers(seed):
+    def intervals(seed):
         noise = np.random.default_rng(seed).normal(size=(10_100, 2))
-        kernel = 0.8 ** np.arange(101)
+        kernel = 0.9 ** np.arange(101)
         rows = np.column_stack([np.convolve(column, kernel, "valid") for column in noise.T])
         used = 0
 
@@ -111,9 +121,12 @@ def test_autocorrelated_noise_covers():
             used += len(x)
             return x @ [[1, 1], [2, -1]] + rows[used - len(x) : used]
 
-        return coverage(*solve(g, [0.0, 0.0], target=[5, -1]).interval, [1, 2])
+        return solve(g, [0.0, 0.0], target=[5, -1]).interval
 
-    assert np.mean([covers(seed) for seed in range(100)]) > 0.89
+    low, high = np.transpose([intervals(seed) for seed in range(300)], (1, 0, 2))
+    assert coverage(low, high, [1, 2]) > 0.925
+    best = 10 * np.sqrt([2, 5]) / 3 / np.sqrt(10_000)  # the long-run sd of the noise is 10
+    assert 1.03 < np.median((high - low) / (3.92 * best)) < 1.25
 
 
 def test_yes_or_no_outcomes_far_steeper_than_the_first_probes():
@@ -155,6 +168,32 @@ def test_equations_without_noise_are_solved_exactly():
     np.testing.assert_allclose(result.root, 1, rtol=1e-13)
     assert result.function_calls < 600
     assert "no noise" in result.message
+
+
+@pytest.mark.parametrize(
+    ("equations", "start", "root"),
+    [
+        (lambda a, b: [(a - 1) ** 2, b - 2], [3, 1], [1, 2]),
+        (lambda a, b: [(a - 1) ** 3, a + b - 3], [3, 1], [1, 2]),
+        (lambda a, b: [a * a + b * b - 2, a + b - 2], [3, 0.5], [1, 1]),
+        (
+            lambda a, b, c, d: [a + 10 * b, c - d, (b - 2 * c) ** 2, (a - d) ** 2],
+            [3, -1, 0, 1],
+            [0, 0, 0, 0],
+        ),
+    ],
+)
+def test_a_singular_root_without_noise_is_found(equations, start, root):
+    result = rm.solve(lambda x: equations(*x), start)
+    assert coverage(*result.interval, root) == 1
+    np.testing.assert_allclose(result.root, root, atol=1e-6, rtol=0)
+    assert result.function_calls < 5000
+
+
+@pytest.mark.parametrize("first", [lambda a: np.exp(-a), lambda a: (a - 1) ** 2 + 1e-9])
+def test_a_small_residual_without_noise_is_no_root(first):
+    result = failure(lambda x: np.column_stack([first(x[:, 0]), x[:, 1]]), [3.0, 1.0])
+    assert result.status is rm.Status.NO_ROOT
 
 
 @pytest.mark.parametrize("start", [[0.5, 2.0], [2.0, 1.0]])
@@ -233,15 +272,29 @@ def test_no_root(mean):
 
 
 @pytest.mark.parametrize(
-    ("mean", "budget", "most"),
-    [(lambda a: np.tanh(a) + 1.5, 2000, 4), (lambda a: np.exp(-np.maximum(a, -600)), 20_000, 10)],
+    ("mean", "most"),
+    [
+        (lambda a: np.tanh(a) + 1.5, 2),
+        (lambda a: np.exp(-np.maximum(a, -600)), 3),
+        (lambda a: np.tanh(a) - 1, 7),
+        (lambda a: np.maximum(2 - a, 0), 7),
+    ],
 )
-def test_wide_probes_rarely_pass_a_plateau_off_as_a_root(mean, budget, most):
+@pytest.mark.parametrize("budget", [2000, 10_000])
+def test_an_equation_that_never_passes_its_target_rarely_gives_a_root(mean, most, budget):
     def g(x, rng):
         return rng.normal(np.column_stack([mean(x[:, 0]), x[:, 1]]))
 
     results = [solve(g, [1.0, 1.0], seed, max_evals=budget, throw=False) for seed in range(100)]
     assert sum(result.converged for result in results) <= most
+
+
+def test_a_curved_valley_is_not_taken_for_a_flat_side():
+    def g(x, rng):
+        return rng.normal(np.column_stack([10 * (x[:, 1] - x[:, 0] ** 2), 1 - x[:, 0]]))
+
+    _, low, high = runs(g, [0.0, 0.0], 60, max_evals=20_000)
+    assert coverage(low, high, 1) > 0.85
 
 
 def test_no_root_in_the_bounds():

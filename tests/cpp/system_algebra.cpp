@@ -52,6 +52,20 @@ void factors_rebuild_the_matrix() {
   }
 }
 
+/// Repeated values, zeros and values of very different sizes, in a rotated basis.
+void spectra_of_any_shape_are_found() {
+  const Matrix rotation = eigen(second_differences()).vectors;
+  for (const double unit : {1e-200, 1.0, 1e200}) {
+    const Vector values{5, 5, 5, 1, 1e-3, 1e-6, 1e-9, 1e-12, 0, 0, 0, 0};
+    Matrix m(size);
+    for (std::size_t k = 0; k < size; ++k) add_outer(m, unit * values[k], rotation[k], rotation[k]);
+    const Spectrum axes = eigen(m);
+    CHECK(largest(combine(1 / unit, axes.values, -1, values)) < 1e-14);
+    CHECK(distance(gram(axes.vectors), Matrix(size, 1)) < 1e-14);
+  }
+  CHECK(distance(eigen(Matrix(size)).vectors, Matrix(size, 1)) == 0);
+}
+
 void whitening_gives_unit_noise() {
   const Matrix covariance = second_differences();
   const Matrix whiten = whitener(covariance, 1e12, Vector(size));
@@ -79,6 +93,7 @@ void scatter_finds_the_long_run_variance() {
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   inverse_ignores_the_order_and_units_of_rows();
   factors_rebuild_the_matrix();
+  spectra_of_any_shape_are_found();
   whitening_gives_unit_noise();
   scatter_finds_the_long_run_variance();
 }

@@ -48,6 +48,12 @@ class Atlas {
     return reach_[i].low == -unbounded && reach_[i].high == unbounded;
   }
 
+  /// Whether some unknown is probed farther than its room.
+  [[nodiscard]] bool hemmed_in() const {
+    return std::ranges::any_of(
+        reach_, [](Bounds<> reach) { return std::isfinite(system::room(0, reach)); });
+  }
+
   /// The offsets of the bounds. A logarithm puts them infinitely far away.
   [[nodiscard]] Bounds<> reach(std::size_t i) const { return reach_[i]; }
 

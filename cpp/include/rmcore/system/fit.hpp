@@ -22,6 +22,9 @@ namespace rmcore::detail::system {
 /// Even without noise, the model is trusted only to this part of an equation's response.
 inline constexpr double model_error = 0.02;
 
+/// A simulator may well round this many times worse than one operation does.
+inline constexpr double rounding_margin = 256;
+
 /// The way to the model's root, using only the directions that stand out from the noise.
 struct Newton {
   std::size_t rank = 0;
@@ -47,6 +50,7 @@ class Fit {
     sags = fit_sags(neighbours, to_frame, response, spread, extents);
     fit_level();
     newton = solve(1.3);
+    fit_lack(target, box);
   }
 
   Vector centre;
@@ -58,8 +62,9 @@ class Fit {
 
   Matrix noise;  // the long-run covariance of one observation
   double noise_dof = 0;
-  Vector rounding;  // of each equation
-  Vector floor;     // what each equation is uncertain by, even without noise
+  bool has_memory = false;  // batches scatter far more than single observations would make them
+  Vector rounding;          // of each equation
+  Vector floor;             // what each equation is uncertain by, even without noise
   Matrix whiten;
 
   Matrix response;  // the Jacobian times the frame
@@ -71,6 +76,8 @@ class Fit {
 
   Cell level;       // the pooled centres, with x in frames; its count is the effective one
   Vector residual;  // the model's value at the centre
+  Vector
+      lack;  // what a step should remove: the residual, or far from the root its logarithmic form
   Newton newton;
 
   [[nodiscard]] std::size_t size() const { return centre.size(); }
@@ -100,7 +107,7 @@ class Fit {
   /// The scatter of the batches after `map`, each stage counting by `weight`.
   template <class Weight, class Map>
   [[nodiscard]] Scatter scatter(Weight weight, Map map) const {
-    Scatter result(size());
+    Scatter result(size(), has_memory);
     for (const Neighbour& near : neighbours) {
       result.begin(weight(near));
       for (const Cell& batch : near.stage->batches()) {
@@ -117,6 +124,9 @@ class Fit {
   }
 
  private:
+  /// Below this ratio of long-run to plain variance, batches of any length outlast the memory.
+  static constexpr double memory_ratio = 3;
+
   void fit_noise() {
     const Scatter batches =
         scatter([](const Neighbour& near) { return near.closeness * near.level.count; },
@@ -135,6 +145,7 @@ class Fit {
     }
     Vector variances(size());
     for (std::size_t i = 0; i < size(); ++i) {
+      has_memory = has_memory || (dof > 0 && noise(i, i) > memory_ratio * squares[i] / dof);
       if (noise(i, i) == 0 && dof > 0) noise(i, i) = squares[i] / dof;
       for (const Chord& chord : neighbours.front().probes) {
         if (chord.count > 0) {
@@ -167,7 +178,8 @@ class Fit {
     }
     const Matrix solver = inverse(plus_identity(sum_of(moments, size()), ridge));
     response = sum_of(products, size()) * solver;
-    spread = gram(transpose(solver * cholesky(plus_identity(sum_of(squared_moments, size()), ridge))));
+    spread =
+        gram(transpose(solver * cholesky(plus_identity(sum_of(squared_moments, size()), ridge))));
     jacobian = response * to_frame;
   }
 
@@ -187,7 +199,7 @@ class Fit {
             std::max(floor[i], std::abs(chord.ends[0].y[i] - chord.rise[i] - newest.level.y[i]));
       }
       rounding[i] = 4e-16 * magnitude;
-      floor[i] = magnitude > 0 ? model_error * floor[i] + 256 * rounding[i] : 1;
+      floor[i] = magnitude > 0 ? model_error * floor[i] + rounding_margin * rounding[i] : 1;
     }
     whiten = whitener(noise, noise_dof, floor);
   }
@@ -227,6 +239,24 @@ class Fit {
     }
     level.count = 1 / variance;
     residual = difference(level.y, response * level.x);
+  }
+
+  /// Unknowns with bounds mostly act as factors, and then the logarithm of a mean is nearer to
+  /// linear than the mean. A step on the logarithms keeps moments that are all far too small, or
+  /// too large, in proportion, where it would otherwise chase the highest of them.
+  void fit_lack(View target, Box box) {
+    lack = residual;
+    const auto is_bounded = [](Bounds<> bounds) { return std::isfinite(room(0, bounds)); };
+    if (std::ranges::none_of(box, is_bounded)) return;
+    for (std::size_t i = 0; i < size(); ++i) {
+      const double mean = residual[i] + target[i];
+      const double error = sd(i) / std::sqrt(level.count);
+      const double excess = residual[i] / target[i];
+      if (excess > -1 && std::isfinite(excess) &&
+          std::min(std::abs(mean), std::abs(residual[i])) > error) {
+        lack[i] = mean * std::log1p(excess);
+      }
+    }
   }
 };
 

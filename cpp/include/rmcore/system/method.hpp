@@ -16,6 +16,7 @@
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/status.hpp"
 #include "rmcore/system/design.hpp"
+#include "rmcore/system/exact.hpp"
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -40,6 +41,7 @@ class Method {
     for (std::size_t i = 0; i < size(); ++i) {
       box_.push_back({problem.low[i], problem.high[i]});
       start.push_back(inside(problem.start[i], box_[i]));
+      units_.push_back(start[i] == 0 ? 1 : std::min(std::abs(start[i]), 1.0));
     }
     probing_ = Probing(start, box_);
     earlier_frame_ = probing_.frame();
@@ -128,7 +130,8 @@ class Method {
     const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
     // Only infinities can turn down the start, or a step of no length.
     const bool infinite = setbacks_ > (placed_ ? most_setbacks : 0);
-    const Course course{spent_, settled, probing_.blind_growth() > 1e6, infinite};
+    const Course course{spent_, settled, probing_.blind_growth() > 1e6, infinite,
+                        is_cornered(fit, units_)};
     Estimate result = conclude(fit, box_, course, confidence);
     if (!has_root(result.status) && placed_) result.last = step_.from();
     result.final = solved_ && has_root(result.status);
@@ -159,7 +162,7 @@ class Method {
     // Probes that overshoot a steep stretch give a slope that would overshoot it again.
     if (!placed_ || (survey.saturated() && !survey.far && stages_.size() < 10)) step_.shorten(0);
     placed_ = true;
-    solved_ = is_solved(fit);
+    solved_ = is_finished(fit, units_);
     if (solved_) return;
 
     const Vector next = step_.to(box_);
@@ -171,7 +174,7 @@ class Method {
     }
     earlier_frame_ = fit.frame;
     probing_.adapt(fit, survey, next, box_, pooled);
-    resize(advances_ > 0 || probing_.rescaling());
+    resize((survey.far && step_.length() > 0.3) || advances_ > 0 || probing_.rescaling());
     const double noticing = std::min(spent_, probing_.noticing_size());
     if (!fit.full_rank()) stage_size_ = std::max(stage_size_, noticing);
     open(next);
@@ -182,7 +185,7 @@ class Method {
   /// along it: a step then teaches more than further probes would.
   [[nodiscard]] Newton way_ahead(const Fit& fit) const {
     if (probing_.blind_growth() > 100) return fit.solve(proving_excess);
-    const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 && !probing_.growing() &&
+    const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 &&
                             largest(fit.newton.move) < 1 &&
                             norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3;
     return worthwhile ? fit.solve(0.6) : fit.newton;
@@ -233,6 +236,7 @@ class Method {
       tape.number(bounds.low);
       tape.number(bounds.high);
     }
+    tape.vector(units_);
     tape.bounded(stage_size_, smallest_stage(size()), 0x1p53);
     tape.number(radius_);
     tape.count(spent_, 0);
@@ -249,6 +253,7 @@ class Method {
 
   Vector target_;
   std::vector<Bounds<>> box_;
+  Vector units_;  // the size of each unknown, should its root be 0
   Probing probing_;
   Matrix to_frame_;
   Matrix earlier_frame_;

@@ -15,7 +15,9 @@ namespace rmcore::detail::system {
 /// Accumulates the deviations of batches from their stage's mean.
 class Scatter {
  public:
-  explicit Scatter(std::size_t size) : squares_(size), lagged_(size) {}
+  /// If the noise is known to have a memory, a correlation between batches needs no further proof.
+  explicit Scatter(std::size_t size, bool has_memory = false)
+      : squares_(size), lagged_(size), proof_(has_memory ? 0 : 1.5) {}
 
   /// Starts a series of consecutive batches, each of which counts by `weight`.
   void begin(double weight) {
@@ -26,10 +28,12 @@ class Scatter {
 
   /// Takes a batch's deviation times the square root of its length.
   void take(Vector deviation) {
-    for (std::size_t i = 0; i < deviation.size(); ++i) squares_[i] += weight_ * square(deviation[i]);
+    for (std::size_t i = 0; i < deviation.size(); ++i)
+      squares_[i] += weight_ * square(deviation[i]);
     if (follows_) {
       const Vector& previous = batches_.back().deviation;
-      for (std::size_t i = 0; i < deviation.size(); ++i) lagged_[i] += weight_ * deviation[i] * previous[i];
+      for (std::size_t i = 0; i < deviation.size(); ++i)
+        lagged_[i] += weight_ * deviation[i] * previous[i];
       total_ += weight_;
       squared_weights_ += square(weight_);
     }
@@ -55,7 +59,7 @@ class Scatter {
     if (!(squares_[i] > 0 && total_ > 0)) return 1;
     // Deviations from a stage's own mean correlate a little negatively.
     const double correlation = lagged_[i] / squares_[i] + series_ / (total_ + series_);
-    if (correlation * std::sqrt(dof()) < 1.5) return 1;
+    if (correlation * std::sqrt(dof()) < proof_) return 1;
     return (1 + std::min(correlation, 0.9)) / (1 - std::min(correlation, 0.9));
   }
 
@@ -81,6 +85,7 @@ class Scatter {
   std::vector<Batch> batches_;
   Vector squares_;
   Vector lagged_;
+  double proof_;          // the standard errors by which a correlation must exceed zero
   bool follows_ = false;  // the series already has a batch
   double weight_ = 0;
   double series_ = 0;  // the sum of their weights

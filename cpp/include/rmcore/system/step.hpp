@@ -42,23 +42,35 @@ namespace rmcore::detail::system {
   return shift;
 }
 
+/// Each equation counts by the part of its `distance` that it gains, so one that is far off cannot
+/// rule the rest.
+[[nodiscard]] inline Matrix progress_weights(const Fit& fit, View distance) {
+  constexpr double as_good_as_met = 0.15;  // of the response to a frame
+  Vector floor = row_extents(fit.response);
+  for (std::size_t i = 0; i < fit.size(); ++i) {
+    floor[i] = std::hypot(fit.floor[i], as_good_as_met * floor[i], distance[i]);
+  }
+  return whitener(fit.noise, fit.noise_dof, floor);
+}
+
 /// The Levenberg-Marquardt move: at most `radius` frames along each column, and `strides` in each
 /// unknown. Where the equations leave a choice, it changes the unknowns least.
-[[nodiscard]] inline Vector damped_move(const Fit& fit, const Newton& newton, const Matrix& weights,
-                                        double radius, View strides) {
+[[nodiscard]] inline Vector damped_move(const Fit& fit, const Newton& newton, double radius,
+                                        View strides) {
   const Matrix in_strides = in_units(fit.frame, strides);
   const auto trusted = [&](View move) {
     return largest(move) <= radius && largest(in_strides * move) <= 1;
   };
   const bool full_rank = newton.rank == fit.size();
-  if (full_rank && trusted(newton.move)) return newton.move;
+  Vector move = scaled(-1, newton.undo * fit.lack);
+  if (full_rank && trusted(move)) return move;
 
+  const Matrix weights = progress_weights(fit, fit.lack);
   const Matrix response =
       weights * fit.response * newton.undo * (full_rank ? fit.response : fit.felt);
   const Matrix normal = gram(response);
-  const Vector descent = scaled(-1, transpose(response) * (weights * fit.residual));
-  Vector move(fit.size());
-  if (largest(descent) == 0) return move;
+  const Vector descent = scaled(-1, transpose(response) * (weights * fit.lack));
+  if (largest(descent) == 0) return descent;
   Matrix penalty = gram(in_strides);
   for (std::size_t j = 0; j < fit.size(); ++j) penalty(j, j) += 1 / square(radius);
 
@@ -87,20 +99,16 @@ class Step {
 
   Step(const Fit& fit, const Newton& newton, View bends, double radius)
       : from_(fit.centre), residual_(fit.residual), harmless_(fit.size()), count_(fit.level.count) {
-    const Vector responses = row_extents(fit.response);
-    Vector floor(fit.size());
     Vector strides(fit.size());
     std::vector<Bounds<>> box;
     for (std::size_t i = 0; i < fit.size(); ++i) {
-      // Each equation counts by its relative progress, so one that is far off cannot rule the rest.
-      floor[i] = std::hypot(fit.floor[i], 0.15 * responses[i], residual_[i]);
       box.push_back(step_range(fit.atlas, i));
       harmless_[i] = 0.5 * fit.sd(i);
       strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
       if (fit.atlas.curved(i)) strides[i] = std::min(strides[i], box[i].high);
     }
-    weights_ = whitener(fit.noise, fit.noise_dof, floor);
-    shift_ = within_bounds(damped_move(fit, newton, weights_, radius, strides), fit.frame, box);
+    weights_ = progress_weights(fit, residual_);
+    shift_ = within_bounds(damped_move(fit, newton, radius, strides), fit.frame, box);
     extents_ = fit.extents;
     const Vector move = fit.to_frame * shift_;
     change_ = fit.response * move;

@@ -8,23 +8,14 @@
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/status.hpp"
 #include "rmcore/system/atlas.hpp"
+#include "rmcore/system/crossing.hpp"
 #include "rmcore/system/curvature.hpp"
 #include "rmcore/system/estimate.hpp"
+#include "rmcore/system/exact.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
-
-/// Whether equations without noise are met to the last digits that a step could gain.
-[[nodiscard]] inline bool is_solved(const Fit& fit) {
-  if (!fit.exact() || fit.basis.rank(proving_excess) < fit.size()) return false;
-  const Vector shift = fit.frame * fit.newton.move;
-  const Vector rounding = rounding_errors(fit);
-  for (std::size_t i = 0; i < fit.size(); ++i) {
-    if (!(std::abs(shift[i]) <= 4 * rounding[i] + 1e-9 * fit.extents[i])) return false;
-  }
-  return true;
-}
 
 /// How many standard errors the pooled level lies from zero, less what a negligible move would
 /// remove and what d equations add by their number.
@@ -84,6 +75,7 @@ struct Course {
   bool settled;    // it has long stopped making progress
   bool stretched;  // the faintest direction has been lengthened by many decades in vain
   bool infinite;   // the place where it stands gives infinite observations
+  bool cornered;   // it has closed in on a singular root of equations without noise
 };
 
 /// Whether the slope is too curved to prove a root. So it is where an equation only tends to its
@@ -124,13 +116,17 @@ struct Course {
   const std::size_t rank = fit.basis.rank(proving_excess);
   const bool met = level_excess(fit) <= 4;  // a root is never a mere extrapolation
   result.status = failure(fit, rank, box, met, course);
-  if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small) {
-    result.free = free_directions(fit, rank);
-  }
-  if (rank < fit.size() || !met || mostly_curvature(fit, course)) return result;
-
   Estimate found = result;
-  locate_root(fit, confidence, found);
+  if (course.cornered) {
+    locate_cornered_root(fit, found);
+  } else if (rank == fit.size() && met && !mostly_curvature(fit, course) && passes_target(fit)) {
+    locate_root(fit, confidence, found);
+  } else {
+    if (rank > 0 && rank < fit.size() && result.status != Status::budget_too_small) {
+      result.free = free_directions(fit, rank);
+    }
+    return result;
+  }
   for (std::size_t i = 0; i < fit.size(); ++i) {
     if (!std::isfinite(found.high[i] - found.low[i])) return result;
     if (found.high[i] < box[i].low || found.low[i] > box[i].high) {
