@@ -68,6 +68,35 @@ def test_numba_takes_arrays_defaults_and_a_generator():
     assert gone() is None
 
 
+def test_a_numba_target_may_keep_an_array_in_a_list():
+    @numba.njit
+    def g(x, data, kept):
+        if len(kept) < 2:
+            kept.append(data[1:])
+        return x - data[0]
+
+    kept = numba.typed.List([np.zeros(1)])
+    rm.robbins_monro(g, np.zeros(3), args=(np.arange(1e5), kept), max_iter=2)
+    np.full(100_000, -1.0)  # would take the memory over, had it been freed
+    np.testing.assert_array_equal(kept[1], np.arange(1, 1e5))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_runs_that_end_leave_their_neighbours_alone_and_are_called_no_more(threads):
+    @numba.njit
+    def g(x, failures):
+        if x == 7:
+            failures[0] += 1
+            return 1 / (x - 7)
+        return x - 1
+
+    starts, failures = np.full(700, 3.0), np.zeros(1)
+    starts[[0, 31, 32, 33, 255, 256, 699] if threads == 1 else 400] = 7
+    result = rm.robbins_monro(g, starts, args=(failures,), max_iter=9, threads=threads, throw=False)
+    np.testing.assert_array_equal(result.root, np.where(starts == 7, np.nan, 1))
+    assert failures == 2 * np.sum(starts == 7)  # the second call, from Python, gets the error
+
+
 def picky(x):
     if x < 3:
         raise ValueError("too low")

@@ -4,8 +4,6 @@ Left to itself, a compiled callback that raises returns 0.0. The wrapper reports
 raised instead. `args` reach it through memory, so new values need no new compilation.
 """
 
-# mypy: allow-untyped-decorators
-
 import functools
 import inspect
 import math
@@ -17,8 +15,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.errors import NumbaError
-from numba.extending import intrinsic
 
+from rmcore import _numba_codegen
 from rmcore._compiled import MAX_NUMBERS, Compiled, Form
 
 _NUMBERS = types.CPointer(types.float64)
@@ -56,9 +54,9 @@ def wrap(
     form: Form = "numba loop" if many else "numba"
     compiled = Compiled(name, form, wrapper.address, parameters, owner=wrapper, replay=replay)
     if args:
-        memory = _hold(args)
+        memory = _numba_codegen.hold(args)
         compiled.data = memory.ctypes.data
-        weakref.finalize(compiled, _release, args, memory).atexit = False
+        weakref.finalize(compiled, _numba_codegen.release, args, memory).atexit = False
     return compiled
 
 
@@ -123,101 +121,30 @@ def _compile(
     first = types.int64 if integer else types.float64
     parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
     _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
-    jitted = not_inlined(jitted)
-
-    read_parameters, read_args = _column_reader(parameter_types), _reader(arg_types)
+    call = _numba_codegen.inlined_call(jitted)
+    read_parameters = _numba_codegen.column_reader(parameter_types)
+    read_args = _numba_codegen.reader(arg_types)
 
     def one(x: float, data: Any, raised: Any) -> Any:
         arguments = (first(x), *read_args(data))
         try:
-            return np.float64(jitted(*arguments))
+            return np.float64(call(arguments))
         except Exception:
             raised[0] = 1
             return math.nan
 
-    # In a loop of its own, the compiler can inline the target and vectorize it.
+    # In a loop of its own, the compiler can vectorize the target.
     def loop(count: int, x: Any, y: Any, slopes: Any, table: Any, stride: int, data: Any) -> int:
         args = read_args(data)
         for i in range(count):
             arguments = (first(x[i]), *read_parameters(table, stride, i), *args)
             try:
                 if with_slope:
-                    y[i], slopes[i] = jitted(*arguments)
+                    y[i], slopes[i] = call(arguments)
                 else:
-                    y[i] = jitted(*arguments)
+                    y[i] = call(arguments)
             except Exception:
                 return i
         return count
 
     return numba.cfunc(_MANY)(loop) if many else numba.cfunc(_ONE)(one)
-
-
-def _pointer_to(kind: Any, address: Any, context: Any, builder: Any) -> Any:
-    return builder.bitcast(address, context.get_value_type(kind).as_pointer())
-
-
-def _reader(kind: Any) -> Any:
-    """Return a function that reads a tuple of this type from memory."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        if len(kind) == 0:
-            return context.get_constant_undef(kind)
-        value = builder.load(_pointer_to(kind, arguments[0], context, builder))
-        context.nrt.incref(builder, kind, value)
-        return value
-
-    return intrinsic(lambda _, data: (kind(data), generate))
-
-
-def _column_reader(kind: Any) -> Any:
-    """Return a function that reads a tuple of floats from one column of a table."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        table, stride, column = arguments
-        rows = (builder.mul(stride, stride.type(row)) for row in range(len(kind)))
-        values = [builder.load(builder.gep(table, [builder.add(row, column)])) for row in rows]
-        return context.make_tuple(builder, kind, values)
-
-    return intrinsic(lambda _, table, stride, column: (kind(table, stride, column), generate))
-
-
-@intrinsic
-def _size_of(_: Any, value: Any) -> Any:
-    def generate(context: Any, *_: Any) -> Any:
-        return context.get_constant(
-            types.intp, context.get_abi_sizeof(context.get_value_type(value))
-        )
-
-    return types.intp(value), generate
-
-
-@intrinsic
-def _store(_: Any, value: Any, memory: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(memory)(context, builder, arguments[1]).data
-        context.nrt.incref(builder, value, arguments[0])
-        builder.store(arguments[0], _pointer_to(value, data, context, builder))
-
-    return types.void(value, memory), generate
-
-
-@intrinsic
-def _drop(_: Any, value: Any, memory: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(memory)(context, builder, arguments[1]).data
-        context.nrt.decref(builder, value, builder.load(_pointer_to(value, data, context, builder)))
-
-    return types.void(value, memory), generate
-
-
-@numba.njit
-def _hold(args: Any) -> Any:
-    """Return memory that holds `args` in Numba's own form, until `_release`."""
-    memory = np.empty(_size_of(args), np.uint8)
-    _store(args, memory)
-    return memory
-
-
-@numba.njit
-def _release(args: Any, memory: Any) -> None:
-    _drop(args, memory)
