@@ -28,6 +28,7 @@ def test_schedules_know_the_conditions():
         (lambda: Harmonic()(0), "from 1"),
         (lambda: Power(exponent=np.nan), "exponent"),
         (lambda: Constant(0), "step"),
+        (lambda: Harmonic(1e308, -0.5), "overflows"),
         (lambda: Polynomial([]), "empty"),
         (lambda: Polynomial([1, np.inf]), r"coefficients\[1\]"),
         (lambda: Polynomial([[1, 2], [1, 2, 3]]), "broadcast"),

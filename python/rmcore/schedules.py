@@ -26,6 +26,8 @@ class _PowerLaw:
         if offset <= -1:
             raise ValueError(f"offset must be above -1, since k starts at 1, not {offset}")
         law = gain, _arguments.non_negative(exponent, "exponent"), offset
+        if not np.isfinite(core.power_law(*law, 1)):
+            raise ValueError(f"the first step, {gain} / {1 + offset} ** {exponent}, overflows")
         object.__setattr__(self, "_law", law)
 
     def __call__(self, k: ArrayLike) -> Any:
