@@ -83,6 +83,23 @@ def test_params_keep_whole_numbers_and_flags():
     np.testing.assert_allclose(result.root, [4, 2, 1], rtol=1e-15)
 
 
+@pytest.mark.parametrize("spread", [1, 1e-300, 1e150])
+def test_params_and_bounds_stay_with_their_problems_in_any_order(spread):
+    rng = np.random.default_rng(0)
+    x0 = spread * rng.uniform(-3, 3, 9000)
+    roots, hopeless = x0 + spread * rng.normal(size=9000), rng.random(9000) < 0.01
+    low, high = np.minimum(x0, roots) - spread, np.maximum(x0, roots) + spread
+
+    def f(x, i, root, fails):
+        assert (roots[i] == root).all()
+        assert ((low[i] <= x) & (x <= high[i])).all()
+        return np.where(fails, 1, np.arctan((x - root) / spread))
+
+    params = np.arange(9000), roots, hopeless
+    result = rm.newton(f, x0, params=params, bounds=(low, high), throw=False)
+    np.testing.assert_allclose(result.root, np.where(hopeless, np.nan, roots), rtol=1e-14)
+
+
 def test_a_missing_param_fails_only_its_own_problem():
     for a in (np.array([4, np.nan]), np.ma.masked_array([4, 9], [False, True])):
         result = rm.newton(square, 1.0, twice, params=(a,), throw=False)

@@ -136,6 +136,39 @@ def test_args_are_passed_whole_and_rng_by_keyword():
     assert first.root == pytest.approx(3, abs=0.3)
 
 
+def test_target_may_keep_its_floats():
+    kept = []
+    rm.robbins_monro(lambda x: kept.append(x) or x, 8.0, schedule=Constant(0.5), max_iter=4)
+    assert kept == [8, 4, 2, 1]
+
+
+def test_a_python_schedule_is_not_asked_ahead_of_a_python_target():
+    order = []
+    rm.robbins_monro(
+        lambda x: order.append("g") or x, 1.0, schedule=lambda k: order.append(k) or 1, max_iter=2
+    )
+    assert order == [1, "g", 2, "g"]
+
+
+@pytest.mark.parametrize("schedule", [Harmonic(), Power(), np.linspace(0.5, 0.1, 1200)])
+@pytest.mark.parametrize("g", [Tanh(1, noise=1), Polynomial([-1, 0.5, 0, 0.01], noise=1)])
+def test_one_noisy_run_is_the_first_of_many(g, schedule):
+    options = {"schedule": schedule, "max_iter": 1200, "rng": 5, "trace": True}
+    many = rm.robbins_monro(g, np.zeros(19), **options)
+    np.testing.assert_array_equal(rm.robbins_monro(g, 0, **options).trace.x, many.trace.x[:, 0])
+
+
+def test_a_large_array_is_the_same_on_any_threads(on_each_instruction_set):
+    starts = np.linspace(-3, 9, 500_003)
+    options = {"schedule": Constant(0.5), "max_iter": 12, "average": True, "bounds": (-3, 9)}
+    expected = rm.robbins_monro(LINE, starts, **options).root
+    for threads in (1, 3):
+        for result in on_each_instruction_set(
+            lambda n=threads: rm.robbins_monro(line, starts, threads=n, **options)
+        ):
+            np.testing.assert_array_equal(result.root, expected)
+
+
 def test_target_may_keep_and_change_its_array():
     kept = []
 

@@ -15,11 +15,16 @@ namespace rmcore::bindings {
 /// with or without.
 class NewtonJob {
  public:
-  NewtonJob(const py::tuple& problems, const py::tuple& plan)
+  NewtonJob(const py::tuple& problems, const py::tuple& plan, py::handle params = py::tuple())
       : arrays(problems),
-        batch{arrays.x0,         arrays.low,
-              arrays.high,       mutable_view(arrays.last),
-              arrays.statuses(), mutable_view(arrays.iterations)},
+        columns(arrays.columns.each_of(params)),
+        batch{arrays.x0,
+              arrays.low,
+              arrays.high,
+              mutable_view(arrays.last),
+              arrays.statuses(),
+              mutable_view(arrays.iterations),
+              columns},
         options{.atol = plan[0].cast<double>(),
                 .rtol = plan[1].cast<double>(),
                 .ftol = plan[2].cast<double>(),
@@ -58,6 +63,7 @@ class NewtonJob {
   }
 
   Batch<std::uint16_t> arrays;
+  const std::vector<Column> columns;  // of params
   const NewtonBatch batch;
   const NewtonOptions<> options;
   const bool is_traced;
@@ -78,7 +84,7 @@ class NewtonJob {
   double* trace_y_ = nullptr;
 };
 
-/// Adds the functions for builtin and compiled targets.
+void bind_array_newton(py::module_& module);
 void bind_native_newton(py::module_& module);
 
 }  // namespace rmcore::bindings

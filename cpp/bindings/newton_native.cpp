@@ -14,7 +14,7 @@
 namespace rmcore::bindings {
 namespace {
 
-constexpr std::size_t native_block = 256;  // its states stay in the nearest cache
+constexpr std::size_t native_block = 1024;
 
 /// Each task has its own copy of `observe(block, position, count, f, slopes)`.
 template <bool is_secant, class Observe>
@@ -25,7 +25,8 @@ void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, const Observe& obse
       std::clamp<std::size_t>(job.threads == 1 ? size : size / 64, 1, 8192);
   const auto solve_task = [&](std::size_t task) {
     Observe own = observe;
-    alignas(64) double workspace[NewtonBlock<is_secant>::workspace_for(native_block)];
+    std::vector<double> workspace(NewtonBlock<is_secant>::workspace_for(
+        std::min(task_size, native_block), job.columns.size()));
     auto block = job.block<is_secant>(workspace);
     const std::size_t end = std::min((task + 1) * task_size, size);
     for (std::size_t first = task * task_size; first < end; first += native_block) {
@@ -68,22 +69,12 @@ py::tuple solve_builtin(const py::tuple& problems, const py::tuple& plan,
 struct CompiledFunctions {
   CompiledTarget f;
   std::optional<CompiledTarget> fprime;
-  std::vector<Column> parameters;
-  std::vector<double> rows{};
 
   template <class Block>
   void operator()(const Block& block, std::size_t position, std::size_t count, double* values,
                   double* slopes) {
-    rows.resize(std::max(rows.size(), parameters.size() * count));
-    for (std::size_t row = 0; row < parameters.size(); ++row) {
-      if (parameters[row].each != nullptr) {
-        block.gather(parameters[row].each, position, count, &rows[row * count]);
-      } else {
-        std::fill_n(&rows[row * count], count, parameters[row].shared);
-      }
-    }
-    CompiledTarget::Points points{count, &block.points()[position], values, slopes, rows.data(),
-                                  count};
+    CompiledTarget::Points points{count,  &block.points()[position], values,
+                                  slopes, block.params() + position, block.params_stride()};
     f(points);
     if (!fprime) return;
     points.values = std::exchange(points.slopes, nullptr);
@@ -99,9 +90,9 @@ struct CompiledFunctions {
 /// `derivative` is None, True (f returns both) or another compiled function.
 py::tuple solve_compiled(const py::tuple& problems, const py::tuple& plan, py::handle function,
                          py::handle derivative, const py::tuple& params) {
-  NewtonJob job(problems, plan);
+  NewtonJob job(problems, plan, params);
   Interrupts interrupts;
-  CompiledFunctions functions{{function, interrupts}, {}, job.arrays.columns.each_of(params)};
+  CompiledFunctions functions{{function, interrupts}, {}};
   if (derivative.is_none()) {
     solve_in_blocks<true>(job, interrupts, functions);
   } else {

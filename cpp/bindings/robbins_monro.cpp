@@ -10,6 +10,7 @@
 #include "bindings/compiled_target.hpp"
 #include "bindings/python_target.hpp"
 #include "bindings/schedule.hpp"
+#include "bindings/scratch.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/targets.hpp"
 #include "rmcore/robbins_monro_batch.hpp"

@@ -14,7 +14,7 @@
 
 namespace rmcore {
 
-/// Owns nothing. The three outputs have one element for each problem.
+/// Owns nothing. The three outputs have one element for each problem, and overlap no input.
 struct NewtonBatch {
   Column x0{};
   /// Where a side has a value for each problem, that side of the options' bounds is not used.
@@ -23,6 +23,8 @@ struct NewtonBatch {
   std::span<double> last;  ///< The root, where the status is `converged`.
   std::span<Status> status;
   std::span<std::uint16_t> iterations;
+  /// Further inputs, which a NewtonBlock keeps in the order of its points.
+  std::span<const Column> params{};
 
   [[nodiscard]] std::size_t size() const { return last.size(); }
 

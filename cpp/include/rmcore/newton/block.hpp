@@ -34,8 +34,9 @@ class NewtonBlock {
 
  public:
   /// The numbers of workspace that a block of this many problems needs.
-  [[nodiscard]] static constexpr std::size_t workspace_for(std::size_t problems) {
-    return Table::rows * row_length(problems);
+  [[nodiscard]] static constexpr std::size_t workspace_for(std::size_t problems,
+                                                           std::size_t params = 0) {
+    return (Table::rows + params) * row_length(problems);
   }
 
   NewtonBlock(const NewtonBatch& batch, const NewtonOptions<>& options, std::span<double> workspace,
@@ -45,7 +46,9 @@ class NewtonBlock {
         options_(options),
         kernel_(kernel),
         is_whole_(wanted == NewtonPoints::all),
-        table_(Table::in(workspace.data(), workspace.size() / Table::rows)) {}
+        stride_(workspace.size() / (Table::rows + batch.params.size())),
+        table_(Table::in(workspace.data(), stride_)),
+        params_(workspace.data() + Table::rows * stride_) {}
 
   /// Takes on the problems from `first` up to `end`, in place of any others. The workspace must
   /// be large enough for that many.
@@ -55,23 +58,15 @@ class NewtonBlock {
     columns_ = points_ = end - first;
     problems_.clear();
     recoveries_.clear();
-    const NewtonBatch batch = batch_;  // a copy, which the stores cannot alias
-    const bool are_options_valid = newton_steps::is_valid(options_);
+    if (!is_whole_ && batch_.x0.each != nullptr) {
+      newton_detail::order_by_start({batch_.x0.each + first, columns_}, first, problems_);
+    }
+    gather(batch_.x0, 0, columns_, table_.x[0]);
+    gather_params(0);
     std::fill_n(table_.ended, columns_, 0);
-    std::size_t invalid = 0;
-    if (!is_whole_ && batch.x0.each != nullptr) {
-      newton_detail::order_by_start({batch.x0.each + first, columns_}, first, problems_);
-    }
-    for (std::size_t column = 0; column < end - first; ++column) {
-      const std::size_t i = problem(column);
-      const double x0 = table_.x[0][column] = batch.x0[i];
-      if (are_options_valid && newton_steps::is_valid_start(x0, batch.low[i], batch.high[i])) {
-        continue;
-      }
-      batch.record(i, x0, Status::invalid_argument, 0);
-      table_.ended[column] = Table::vacant;
-      ++invalid;
-    }
+    // Results come in any order, and are quicker to write to memory that is already in cache.
+    if (!is_whole_) std::ranges::fill(batch_.last.subspan(first, columns_), 0);
+    const std::size_t invalid = refuse_invalid();
     settle({.any_goes_on = invalid < columns_, .any_stands = invalid > 0});
   }
 
@@ -85,12 +80,9 @@ class NewtonBlock {
     return problems_.empty() ? first_ + position : problems_[position];
   }
 
-  /// Copies to `to`, for `count` points from this position on, their problems' elements of `from`.
-  template <class T>
-  void gather(const T* from, std::size_t position, std::size_t count, T* to) const {
-    if (problems_.empty()) return void(std::copy_n(from + first_ + position, count, to));
-    for (const std::size_t each : std::span(problems_).subspan(position, count)) *to++ = from[each];
-  }
+  /// A row for each of the batch's params, `params_stride` apart, with a value for each point.
+  [[nodiscard]] const double* params() const { return params_; }
+  [[nodiscard]] std::size_t params_stride() const { return stride_; }
 
   /// Whether the point at this position is one at which its problem still needs f.
   [[nodiscard]] bool is_needed(std::size_t position) const {
@@ -134,11 +126,44 @@ class NewtonBlock {
     return is_secant ? detail::not_a_number<> : table_.slope[0][position];
   }
 
+  /// Writes the values that belong to the points from `first` up to `end`.
+  void gather(Column values, std::size_t first, std::size_t end, double* to) const {
+    if (values.each == nullptr) return void(std::fill_n(to, end - first, values.shared));
+    if (problems_.empty()) return void(std::copy_n(values.each + first_ + first, end - first, to));
+    for (const std::size_t own : std::span(problems_).subspan(first, end - first)) {
+      *to++ = values.each[own];
+    }
+  }
+
+  void gather_params(std::size_t first) const {
+    for (std::size_t row = 0; row < batch_.params.size(); ++row) {
+      gather(batch_.params[row], first, points_, params_ + row * stride_ + first);
+    }
+  }
+
+  /// Returns how many problems had an invalid start or options.
+  std::size_t refuse_invalid() const {
+    const NewtonBatch batch = batch_;  // a copy, which the stores cannot alias
+    const bool are_options_valid = newton_steps::is_valid(options_);
+    std::size_t count = 0;
+    for (std::size_t column = 0, end = columns_; column < end; ++column) {
+      const std::size_t own = problem(column);
+      const double x0 = table_.x[0][column];
+      if (are_options_valid && newton_steps::is_valid_start(x0, batch.low[own], batch.high[own])) {
+        continue;
+      }
+      batch.record(own, x0, Status::invalid_argument, 0);
+      table_.ended[column] = Table::vacant;
+      ++count;
+    }
+    return count;
+  }
+
   newton_detail::PassOutcome step(std::size_t first, std::size_t end) {
     double sides[2][most_at_once];
     const auto gathered = [&](Column side, double* room) -> Column {
       if (side.each == nullptr || iterations_ > int{is_secant}) return side.shared;
-      gather(side.each, first, end - first, room);
+      gather(side, first, end, room);
       return std::span<const double>(room, end - first);
     };
     const auto hand_over = [](void* self, std::size_t column) {
@@ -217,6 +242,13 @@ class NewtonBlock {
       table.copy_column(mover, *hole);
       problems_[*hole++] = problems_[mover];
     }
+    for (std::size_t row = 0; row < batch_.params.size(); ++row) {
+      double* const values = params_ + row * stride_;
+      hole = order;
+      for (const std::size_t mover : std::span(order + gone, movers_end)) {
+        values[*hole++] = values[mover];
+      }
+    }
     columns_ -= gone;
   }
 
@@ -229,13 +261,16 @@ class NewtonBlock {
       table_.x[0][position] = recovery.x();
       problems_[position] = own;
     }
+    gather_params(columns_);
   }
 
   NewtonBatch batch_;
   NewtonOptions<> options_;
   newton_steps::StepTable kernel_;
   bool is_whole_;
+  std::size_t stride_;
   Table table_;
+  double* params_;
   std::size_t first_ = 0;
   std::size_t columns_ = 0;
   std::size_t points_ = 0;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -30,14 +31,17 @@ inline void order_by_start(std::span<const double> starts, std::size_t first,
   }
   if (!(apart > 2 * (high - low))) return;
 
-  const auto range_of = [=, scale = ranges / (high - low)](double x) {
-    return static_cast<unsigned>(std::min(std::max(0.0, (x - low) * scale), ranges - 1.0));
-  };
+  const double scale = ranges / (high - low);
+  std::vector<std::uint8_t> range_of(starts.size());
+  std::ranges::transform(starts, range_of.begin(), [=](double x) {
+    const double range = std::min(std::max(0.0, (x - low) * scale), ranges - 1.0);
+    return static_cast<std::uint8_t>(static_cast<int>(range));
+  });
   std::array<std::size_t, ranges> next{};
-  for (const double x : starts) ++next[range_of(x)];
+  for (const std::uint8_t range : range_of) ++next[range];
   std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
   order.resize(starts.size());
-  for (const double x : starts) order[next[range_of(x)]++] = first++;
+  for (const std::uint8_t range : range_of) order[next[range]++] = first++;
 }
 
 }  // namespace rmcore::newton_detail
