@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 import rmcore as rm
 from harness import Row
@@ -79,6 +79,19 @@ def cube_loop(x0, constant):
 
 
 @numba.njit(parallel=True, error_model="numpy")
+def blind_cube_loop(x0, constant):
+    """The eight steps that the hardest problem needs, in SIMD, with no test of any kind."""
+    roots = np.full(len(constant), x0)
+    for block in numba.prange(len(constant) // 200):
+        x, c = roots[200 * block : 200 * block + 200], constant[200 * block : 200 * block + 200]
+        for _ in range(8):
+            for i in range(200):
+                value, slope = cube_pair(x[i], c[i], 0.0)
+                x[i] -= value / slope
+    return roots
+
+
+@numba.njit(parallel=True, error_model="numpy")
 def tanh_loop(x0, root):
     roots = np.empty(len(root))
     for i in numba.prange(len(root)):
@@ -96,6 +109,24 @@ def kepler_loop(x0, mean, e):
 
 def root_of(*arguments, **options):
     return lambda: rm.newton(*arguments, **options).root
+
+
+def replayed(f, x0, fprime, params):
+    """Return a solve, and a function that makes only the same calls of f and fprime."""
+    calls = []
+
+    def recording(*arguments):
+        calls.append([array.copy() for array in arguments])
+        return f(*arguments)
+
+    root = rm.newton(recording, x0, fprime, params=params).root
+
+    def replay():
+        for arguments in calls:
+            f(*arguments), fprime(*arguments)
+        return root
+
+    return root_of(f, x0, fprime, params=params), replay
 
 
 def scalar_rows():
@@ -129,6 +160,9 @@ def builtin_rows():
     many = -rng.uniform(1, 10, 10 * MILLION)
     usual = many[:MILLION]
     yield row("A million Newton solves, builtin", usual, goal=5)
+    blind = {"Eight unchecked steps": partial(blind_cube_loop, 1.0, usual)}
+    ours = root_of(rm.targets.Polynomial([usual, 0, 0, 1]), 1.0)
+    yield Row("Builtin Newton, beside its limit", ours, blind, MILLION, "solve", is_limit=True)
     yield row("A thousand Newton solves, builtin", many[:1000])
     yield row("Ten million Newton solves, builtin", many)
     yield row("Builtin Newton within bounds", usual, bounds=(0, 10))
@@ -164,6 +198,10 @@ def kepler_rows():
     yield row("Kepler on whole arrays, as written for SciPy", 200_000, given="args")
 
     x0, params = problems(MILLION)
+    ours, calls = replayed(kepler, x0, kepler_slope, params)
+    name, peers = "NumPy Kepler, beside its limit", {"The target's calls alone": calls}
+    yield Row(name, ours, peers, MILLION, "solve", is_limit=True)
+
     peers = {"Numba loop": partial(kepler_loop, x0, *params)}
     for name, f, fprime, goal in [
         ("A million Kepler solves, compiled target", kepler_pair, True, 1 / 1.5),
@@ -186,6 +224,34 @@ def cheap_target_rows():
     for name, given in [("in blocks", "params"), ("on whole arrays", "args")]:
         ours = root_of(f, x0, fprime, **{given: (a,)})
         yield Row(f"A million cube roots {name}, NumPy target", ours, peers, MILLION, "solve")
+
+
+def mispricing(volatility, moneyness, price):
+    """Black and Scholes's call on a forward of 1, a year from expiry, less its quoted price."""
+    d = volatility / 2 - moneyness / volatility
+    return special.ndtr(d) - np.exp(moneyness) * special.ndtr(d - volatility) - price
+
+
+def vega(volatility, moneyness, _):
+    d = volatility / 2 - moneyness / volatility
+    return np.exp(-d * d / 2) / math.sqrt(2 * math.pi)
+
+
+def other_target_rows():
+    rng = np.random.default_rng(3)
+    for count in (50, 30_000, 3 * MILLION):
+        moneyness, volatility = rng.uniform(-0.2, 0.2, count), rng.uniform(0.15, 0.8, count)
+        params = moneyness, mispricing(volatility, moneyness, 0)
+        x0 = np.full(count, 0.5)
+        ours = root_of(mispricing, x0, vega, params=params)
+        peers = {"scipy.optimize.newton": partial(optimize.newton, mispricing, x0, vega, params)}
+        yield Row(f"Newton on {count:,} implied volatilities", ours, peers, count, "solve")
+
+    z = 10 ** rng.uniform(-1, 6, 300_000)
+    f, fprime = (lambda w, z: w * np.exp(w) - z), (lambda w, _: (w + 1) * np.exp(w))
+    peers = {"scipy.optimize.newton": partial(optimize.newton, f, np.log1p(z), fprime, (z,))}
+    ours = root_of(f, np.log1p(z), fprime, params=(z,))
+    yield Row("Newton on Lambert's equation", ours, peers, len(z), "solve")
 
 
 def boost_rows():
@@ -221,4 +287,5 @@ def rows():
     yield from builtin_rows()
     yield from kepler_rows()
     yield from cheap_target_rows()
+    yield from other_target_rows()
     yield from boost_rows()

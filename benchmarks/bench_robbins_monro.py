@@ -24,6 +24,11 @@ def cubic(x):
 jitted_cubic = numba.njit(cubic, inline="always")
 
 
+@numba.njit
+def noisy_cubic(x, rng):
+    return jitted_cubic(x) + rng.standard_normal()
+
+
 def numba_loop(g, *, noisy=True, bounded=False, averaged=False, traced=False):
     """Compile a loop with only the features asked for. Runs are innermost, so they overlap."""
 
@@ -94,7 +99,9 @@ def builtin_rows():
     yield many("Noisy runs, builtin tanh", tanh, 20_011, 1000, rm.targets.Tanh(1.5, noise=1))
     quiet = numba_loop(jitted_cubic, noisy=False)
     yield many("Runs without noise, builtin cubic", quiet, 20_011, 1000, CUBIC)
-    yield many("Many runs, Numba target", quiet, 5003, 1000, jitted_cubic, threads=1)
+    yield many("Runs without noise, Numba target", quiet, 5003, 1000, jitted_cubic, threads=1)
+    simulator = {"threads": 1, "rng": np.random.Generator(np.random.SFC64(0))}
+    yield many("Noisy runs, Numba target", plain, 5003, 1000, noisy_cubic, **simulator)
 
 
 @numba.njit
@@ -127,9 +134,26 @@ def numpy_loop(x0, steps):
     return x
 
 
-def one(name, g, x0, steps, peers, **row):
+def noisy_numpy_cubic(x, rng):
+    return cubic(x) + rng.standard_normal(x.size)
+
+
+def careful_numpy_loop(x0, steps, rng):
+    """With noise, bounds, Power steps and averaging."""
+    x, total = x0.copy(), np.zeros_like(x0)
+    for k in range(1, steps + 1):
+        x -= noisy_numpy_cubic(x, rng) * (0.1 / k ** (2 / 3))
+        np.clip(x, 0, 5, out=x)
+        if k > steps // 10:
+            total += x
+    return total / (steps - steps // 10)
+
+
+def one(name, g, x0, steps, peers, options=None, **row):
+    options = {"schedule": SCHEDULE, "max_iter": steps} | (options or {})
+
     def ours():
-        return rm.robbins_monro(g, x0, schedule=SCHEDULE, max_iter=steps, rng=None).root
+        return rm.robbins_monro(g, x0, **options).root
 
     return Row(name, ours, peers, units=steps * np.size(x0), unit="step", **row)
 
@@ -144,10 +168,16 @@ def rows():
         yield one(f"One run of {steps:,} steps, Python target", cubic, 1.0, steps, loop)
     noisy = {"Numba": lambda: one_numba_run(n, rng)}
     yield one("One noisy run, builtin cubic", NOISY, 1.0, n, noisy, rtol=5e-3)
-    yield one(
-        "One run, Numba target", jitted_cubic, 1.0, n, {"Numba": lambda: one_numba_run(n, None)}
-    )
+    yield one("One noisy run, Numba target", noisy_cubic, 1.0, n, noisy, {"rng": rng}, rtol=5e-3)
+    quiet = {"Numba": lambda: one_numba_run(n, None)}
+    yield one("One run without noise, Numba target", jitted_cubic, 1.0, n, quiet)
     for size, steps in ((7, 1000), (10_007, 300), (1_000_003, 30)):
         x0 = np.ones(size)
         loop = {"NumPy loop": lambda x0=x0, steps=steps: numpy_loop(x0, steps)}
         yield one(f"Array of {size:,}, NumPy target", cubic, x0, steps, loop)
+    options = {"schedule": rm.schedules.Power(0.1), "bounds": (0, 5), "average": True, "rng": rng}
+    for size, steps in ((300, 1000), (300_000, 50)):
+        x0 = np.ones(size)
+        loop = {"NumPy loop": lambda x0=x0, steps=steps: careful_numpy_loop(x0, steps, rng)}
+        name = f"Array of {size:,}, noisy NumPy target, bounds and averaging"
+        yield one(name, noisy_numpy_cubic, x0, steps, loop, options, agree=same_distribution)

@@ -27,6 +27,7 @@ class Row:
     goal: float | None = None  # the fastest peer's time over ours; a variant must only reach 1
     rtol: float = 1e-9
     agree: Callable[[Any, Any], bool] | None = None  # replaces the comparison within `rtol`
+    is_limit: bool = False  # the peers do only the part of the work that nothing could avoid
     self_timed: bool = False  # the calls return (seconds, answer), as another process reported
 
 
@@ -44,7 +45,7 @@ class Measurement:
 
     @property
     def is_short(self) -> bool:
-        return self.ratio < (self.row.goal or 1)
+        return not self.row.is_limit and self.ratio < (self.row.goal or 1)
 
 
 def _seconds(call: Callable[[], Any], repeats: int, self_timed: bool) -> float:

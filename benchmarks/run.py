@@ -26,7 +26,7 @@ def table_row(measured: Measurement) -> str:
         measured.peer,
         scaled(measured.peer_nanoseconds, times),
         f"{measured.ratio:.3g}x" + (" **short**" if measured.is_short else ""),
-        f"{row.goal:.2g}x" if row.goal else "",
+        f"{row.goal:.2g}x" if row.goal else "limit" if row.is_limit else "",
         scaled(measured.peak_bytes, ["B", "kB", "MB", "GB"]),
     ]
     return f"| {' | '.join(cells)} |"
