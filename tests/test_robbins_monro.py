@@ -203,6 +203,12 @@ def test_target_may_resize_its_array_and_call_the_solver():
     assert rm.robbins_monro(g, np.zeros(100), max_iter=3).root.tolist() == [1] * 100
 
 
+def test_a_target_that_resizes_the_callers_array_gets_an_error():
+    x0 = np.ones(50_000)
+    with pytest.raises(ValueError, match="resized"):
+        rm.robbins_monro(lambda x: x0.resize(1, refcheck=False) or x, x0)
+
+
 @pytest.mark.parametrize("x0", [4.0, [1.0, 4.0]])
 def test_results_and_errors_pickle(x0):
     with pytest.raises(rm.ConvergenceError) as caught:

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "bindings/interrupts.hpp"
@@ -14,31 +13,6 @@ namespace rmcore::bindings {
 namespace {
 
 constexpr std::size_t array_block = 8192;  // a target's temporaries then stay in cache
-
-/// A target can free the memory under the problems' inputs, with `resize(refcheck=False)`.
-class InputGuard {
- public:
-  /// Watches the arrays whose memory these values view.
-  explicit InputGuard(const py::object& values) {
-    for (const py::handle value : values) {
-      if (!py::isinstance<py::array>(value)) continue;
-      auto array = py::reinterpret_borrow<py::array>(value);
-      while (array.base() && py::isinstance<py::array>(array.base())) array = array.base();
-      inputs_.emplace_back(array, array.data(), array.nbytes());
-    }
-  }
-
-  void check() const {
-    for (const auto& [array, data, bytes] : inputs_) {
-      if (array.data() != data || array.nbytes() != bytes) {
-        throw py::value_error("x0, params or bounds was resized while newton was running");
-      }
-    }
-  }
-
- private:
-  std::vector<std::tuple<py::array, const void*, py::ssize_t>> inputs_;
-};
 
 struct Observations {
   Doubles values;

@@ -29,7 +29,7 @@ double* optional_output(py::handle array) {
 
 template <class G>
 auto paced(G g, Interrupts& interrupts) {
-  return [g, pacer = Pacer(interrupts)](double x) mutable RMCORE_INLINE_LAMBDA {
+  return [g, pacer = Pacer(interrupts)](double x) mutable {
     pacer.tick();
     return g(x);
   };
@@ -40,7 +40,8 @@ auto paced(G g, Interrupts& interrupts) {
 class Runs {
  public:
   Runs(const py::tuple& problems, const py::tuple& plan)
-      : schedule_(plan[0]),
+      : guard_(problems),
+        schedule_(plan[0]),
         options_{StepByStep(schedule_, plan[1].cast<std::int64_t>()), plan[1].cast<std::int64_t>(),
                  plan[2].cast<double>(), plan[3].cast<bool>()},
         threads_(plan[4].cast<unsigned>()),
@@ -152,6 +153,7 @@ class Runs {
     for (std::int64_t k = 1; batch_->size > 0; ++k) {
       const double size = options_.schedule(k);
       const Doubles y = target.array(target.call(x), x, shape);
+      guard_.check();
       if (!lockstep.advance(y.data(), size, next_x())) break;
       interrupts_.count(static_cast<std::int64_t>(batch_->size));
       interrupts_.poll();
@@ -179,6 +181,7 @@ class Runs {
             .trace_y = trace_y_};
   }
 
+  InputGuard guard_;
   Schedule schedule_;
   RobbinsMonroOptions<StepByStep> options_;
   unsigned threads_;

@@ -1,10 +1,12 @@
-// NumPy arrays that live for one call: a solver's workspace, and the arguments of its target.
+// The memory of a solver that calls a Python target on arrays, and what keeps that target from
+// harming it.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -33,7 +35,7 @@ class LentArray {
     auto array = py::reinterpret_steal<py::array>(array_.release());
     const bool is_intact =
         array && array.ref_count() == 1 && array.dtype().is(type) && array.owndata() &&
-        array.writeable() && (array.flags() & py::array::c_style) != 0 &&
+        array.writeable() && py::detail::check_flags(array.ptr(), py::array::c_style) &&
         std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
     if (is_intact) return array_ = std::move(array);
     array.release().dec_ref();  // first, so that its memory can serve again
@@ -42,6 +44,31 @@ class LentArray {
 
  private:
   py::array array_ = py::reinterpret_steal<py::array>(py::handle());
+};
+
+/// A target can free the memory under the problems' inputs, with `resize(refcheck=False)`.
+class InputGuard {
+ public:
+  /// Watches the arrays whose memory these values view.
+  explicit InputGuard(const py::object& values) {
+    for (const py::handle value : values) {
+      if (!py::isinstance<py::array>(value)) continue;
+      auto array = py::reinterpret_borrow<py::array>(value);
+      while (array.base() && py::isinstance<py::array>(array.base())) array = array.base();
+      inputs_.emplace_back(array, array.data(), array.nbytes());
+    }
+  }
+
+  void check() const {
+    for (const auto& [array, data, bytes] : inputs_) {
+      if (array.data() != data || array.nbytes() != bytes) {
+        throw py::value_error("x0, params or bounds was resized during the run");
+      }
+    }
+  }
+
+ private:
+  std::vector<std::tuple<py::array, const void*, py::ssize_t>> inputs_;
 };
 
 }  // namespace rmcore::bindings
