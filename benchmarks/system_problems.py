@@ -149,5 +149,8 @@ UNSOLVABLE = [
     plain("only a product matters", lambda x, rng: powers(rng.normal(x.prod(axis=1))), ((1, 2),),
           np.nan, 1, target=(6, 37), **POSITIVE),
     unsolvable("tends to the target", lambda a, b: (np.exp(-np.maximum(a, -600)), b)),
+    unsolvable("levels off at the target", lambda a, b: (np.tanh(a) - 1, b + np.tanh(a))),
+    unsolvable("a mixture tends to the target",
+               lambda a, b: np.exp(-np.maximum(a + b, -600)) + np.array([a - b, b - a])),
 ]
 # fmt: on

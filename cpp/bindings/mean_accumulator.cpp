@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#include "bindings/mean_job.hpp"
+#include "bindings/c_api.hpp"
 #include "bindings/mean_numbers.hpp"
 #include "bindings/mean_state.hpp"
 #include "kernels/dispatch.hpp"
@@ -87,26 +87,18 @@ inline bool try_update(MeanState& state, PyObject* sample, PyObject* weight_obje
   return true;
 }
 
-/// Hands a call to the method in Python that takes every kind of argument.
-py::object call_general(const char* name, PyObject* self, PyObject* const* args,
-                        Py_ssize_t positional, PyObject* names) {
-  const py::object general = py::handle(self).attr(name);
-  return py::reinterpret_steal<py::object>(
-      PyObject_Vectorcall(general.ptr(), args, static_cast<std::size_t>(positional), names));
-}
-
 PyObject* update(PyObject* self, PyObject* const* args, Py_ssize_t positional, PyObject* names) {
   const Py_ssize_t named = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
   const bool has_weight =
       (positional == 2 && named == 0) ||
       (positional == 1 && named == 1 &&
        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "weight") == 0);
-  return translating_exceptions([&]() -> py::object {
+  return c_api::translating_exceptions([&]() -> py::object {
     if ((has_weight || (positional == 1 && named == 0)) &&
         try_update(unchecked_state(self), args[0], has_weight ? args[1] : nullptr)) {
       return py::none();
     }
-    return call_general("_update", self, args, positional, names);
+    return c_api::call_general("_update", self, args, positional, names);
   });
 }
 
@@ -114,16 +106,16 @@ PyObject* extend_method(PyObject* self, PyObject* const* args, Py_ssize_t positi
                         PyObject* names) {
   const bool is_plain =
       names == nullptr && (positional == 1 || (positional == 2 && args[1] == Py_None));
-  return translating_exceptions([&]() -> py::object {
+  return c_api::translating_exceptions([&]() -> py::object {
     if (is_plain && try_extend(unchecked_state(self), args[0], false)) return py::none();
-    return call_general("_extend", self, args, positional, names);
+    return c_api::call_general("_extend", self, args, positional, names);
   });
 }
 
 PyMethodDef quick_methods[] = {
-    {"update", as_c_function(update), METH_FASTCALL | METH_KEYWORDS,
+    {"update", c_api::as_c_function(update), METH_FASTCALL | METH_KEYWORDS,
      "update($self, /, x, weight=None)\n--\n\nTake one sample, a number or an array."},
-    {"extend", as_c_function(extend_method), METH_FASTCALL | METH_KEYWORDS,
+    {"extend", c_api::as_c_function(extend_method), METH_FASTCALL | METH_KEYWORDS,
      "extend($self, /, samples, weights=None, *, threads=None)\n--\n\n"
      "Take many samples: along axis 0 of an array, or from any iterable.\n\n"
      "A Dask array is reduced where its chunks are.\n\n"
@@ -138,8 +130,9 @@ PyObject* construct(PyObject* type, PyObject* const* args, std::size_t flags, Py
       create(reinterpret_cast<PyTypeObject*>(type), nullptr, nullptr));
   const Py_ssize_t positional = PyVectorcall_NARGS(flags);
   if (!self || (positional == 0 && names == nullptr)) return self.release().ptr();
-  return translating_exceptions([&] {
-    return call_general("__init__", self.ptr(), args, positional, names) ? self : py::object();
+  return c_api::translating_exceptions([&] {
+    return c_api::call_general("__init__", self.ptr(), args, positional, names) ? self
+                                                                                : py::object();
   });
 }
 
@@ -160,7 +153,7 @@ PyObject* specialize(PyObject* subclass, PyObject* /*unused*/) {
 /// An array with the shape of a sample, for `fill` to write.
 template <class Number, class Fill>
 PyObject* sample_shaped(const Elements& elements, const Fill& fill) {
-  return translating_exceptions([&] {
+  return c_api::translating_exceptions([&] {
     while (true) {
       // Allocating can run Python code, which could change the shape.
       const Elements::Shape shape = elements.shape;

@@ -35,23 +35,6 @@ inline NanPolicy nan_policy_named(py::handle name) {
       py::str("nan_policy must be 'propagate', 'omit' or 'raise', not {!r}").format(name));
 }
 
-/// The C API lists functions of every signature under this type.
-template <class Function>
-PyCFunction as_c_function(Function* function) {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
-}
-
-/// For a function that the C API calls.
-template <class Call>
-PyObject* translating_exceptions(const Call& call) {
-  try {
-    return call().release().ptr();
-  } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
-  }
-}
-
 /// Held while a job may call Python. Each job has large buffers on the stack, so jobs that start
 /// one another would overflow it long before Python's own limit is reached.
 class NestingGuard {

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/c_api.hpp"
 #include "bindings/mean_job.hpp"
 #include "bindings/mean_state.hpp"
 #include "rmcore/mean/scan.hpp"
@@ -44,7 +45,7 @@ py::tuple running_mean(const py::array& samples, py::ssize_t axis, py::object de
 /// Takes the first four of those arguments, unchecked, and through the C API for speed. Unless the
 /// samples are a plain array with that axis and there is no fault, it returns None.
 PyObject* try_running_mean(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
-  return translating_exceptions([&]() -> py::object {
+  return c_api::translating_exceptions([&]() -> py::object {
     if (count != 4 || !is_plain_array(args[0]) || !PyLong_CheckExact(args[1])) return py::none();
     const auto samples = py::reinterpret_borrow<py::array>(args[0]);
     py::ssize_t axis = PyNumber_AsSsize_t(args[1], nullptr);
@@ -59,7 +60,7 @@ PyObject* try_running_mean(PyObject* /*module*/, PyObject* const* args, Py_ssize
 }
 
 PyMethodDef quick_functions[] = {
-    {"try_running_mean", as_c_function(try_running_mean), METH_FASTCALL, nullptr}, {}};
+    {"try_running_mean", c_api::as_c_function(try_running_mean), METH_FASTCALL, nullptr}, {}};
 
 }  // namespace
 

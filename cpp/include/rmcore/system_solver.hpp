@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/basic_solver.hpp"
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/status.hpp"
@@ -48,10 +49,10 @@ class SystemSolver : public BasicSolver<SystemMethod> {
   using BasicSolver::BasicSolver;
 
   explicit SystemSolver(const std::vector<double>& x0, const SystemOptions& options = {})
-      : BasicSolver({x0, or_all(options.target, x0, 0), or_all(options.low, x0, -detail::unbounded),
-                     or_all(options.high, x0, detail::unbounded)},
-                    {options.atol, options.rtol, options.max_evals, options.confidence},
-                    options.trace) {}
+      : BasicSolver(
+            {x0, or_all(options.target, x0, 0), or_all(options.low, x0, -detail::infinity<>),
+             or_all(options.high, x0, detail::infinity<>)},
+            {options.atol, options.rtol, options.max_evals, options.confidence}, options.trace) {}
 
   [[nodiscard]] std::vector<double> ask() {
     std::vector<double> x(dimension());

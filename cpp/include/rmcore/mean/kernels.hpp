@@ -7,6 +7,7 @@
 
 #include "rmcore/mean/statistics.hpp"
 #include "rmcore/mean/table.hpp"
+#include "rmcore/tiles.hpp"
 
 namespace rmcore {
 
@@ -63,9 +64,9 @@ struct Planes {
   Number* data;
   std::size_t columns;
 
-  /// Large planes are a cache line further apart, lest they all compete for the same cache sets.
+  /// Only large planes could compete for the same cache sets.
   static constexpr std::size_t stride_for(std::size_t width) {
-    return width + (width < 64 ? 0 : 8);
+    return width < 64 ? width : row_length(width);
   }
 
   [[nodiscard]] RMCORE_INLINE Number* at(Field field, std::size_t column) const {

@@ -13,8 +13,6 @@
 namespace rmcore {
 
 namespace detail {
-inline constexpr double unknown = not_a_number<>;
-inline constexpr double unbounded = infinity<>;
 /// Beyond this a double no longer holds every integer.
 inline constexpr double largest_integer = 0x1p53;
 }  // namespace detail

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "rmcore/bounds.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/solve/chart.hpp"
-#include "rmcore/solve/problem.hpp"
 #include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
@@ -32,8 +32,8 @@ class Atlas {
   Atlas(const Vector& centre, View extents, Box box) : box_(box) {
     for (std::size_t i = 0; i < centre.size(); ++i) {
       const bool curved = extents[i] <= 1.2 * system::room(centre[i], box[i]);
-      charts_.emplace_back(centre[i], curved ? box[i].low : -unbounded,
-                           curved ? box[i].high : unbounded);
+      charts_.emplace_back(centre[i], curved ? box[i].low : -infinity<>,
+                           curved ? box[i].high : infinity<>);
       reach_.push_back(curved ? Bounds<>{}
                               : Bounds<>{box[i].low - centre[i], box[i].high - centre[i]});
     }
@@ -45,7 +45,7 @@ class Atlas {
 
   /// True also without bounds, where the room is infinite.
   [[nodiscard]] bool curved(std::size_t i) const {
-    return reach_[i].low == -unbounded && reach_[i].high == unbounded;
+    return reach_[i].low == -infinity<> && reach_[i].high == infinity<>;
   }
 
   /// Whether some unknown is probed farther than its room.

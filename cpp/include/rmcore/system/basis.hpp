@@ -13,6 +13,9 @@ namespace rmcore::detail::system {
 
 /// A response must stand so many standard errors above noise before a root rests on it.
 inline constexpr double proving_excess = 2.8;
+/// A step can be taken back, so it needs less, and less again if there is no other way on.
+inline constexpr double stepping_excess = 1.3;
+inline constexpr double guessing_excess = 0.6;
 
 /// Moving along column k of `direction` shifts the whitened observations by `strength[k]` along
 /// column k of `unit`. The best measured comes first.
@@ -26,6 +29,7 @@ struct Basis {
 
   /// How many directions stand `excess` standard errors above what noise alone would give.
   [[nodiscard]] std::size_t rank(double excess) const {
+    // The largest singular value of n by n noise is about 2 sqrt(n) - 1.
     std::size_t rank = strength.size();
     for (double left = 1; rank > 0; --rank, ++left) {
       if (ratio(rank - 1) > 2 * std::sqrt(left) - 1 + excess) break;

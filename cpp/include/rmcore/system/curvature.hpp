@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "rmcore/solve/problem.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/system/evidence.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -52,7 +52,7 @@ namespace rmcore::detail::system {
 /// equations level off, which a sag need not reveal: an S-shaped one has none about its middle.
 struct Shortfall {
   double value = 0;
-  double error = unbounded;
+  double error = infinity<>;
 };
 
 [[nodiscard]] inline Shortfall shortfall(const Fit& fit) {

@@ -27,7 +27,7 @@ namespace rmcore::detail::system {
 /// Adds cells at the offsets +- `half`. If an unknown would come close to a bound, both are shifted
 /// inward: a root beside a bound still needs its slope.
 inline void place_pair(Stage& stage, const Atlas& atlas, Vector half) {
-  constexpr double part = 0.9;
+  constexpr double part = 0.9;  // of the way to a bound, where a model is often singular
   double fit = 1;
   for (std::size_t i = 0; i < half.size(); ++i) {
     fit = std::min(fit, part * (atlas.reach(i).high - atlas.reach(i).low) / std::abs(2 * half[i]));
@@ -53,6 +53,7 @@ inline void place_pair(Stage& stage, const Atlas& atlas, Vector half) {
   return std::max(range, 1.7);
 }
 
+/// Each probe and scout once, and enough at the centre to measure the noise.
 [[nodiscard]] inline double smallest_stage(std::size_t unknowns) {
   return 24 + 6 * static_cast<double>(unknowns);
 }

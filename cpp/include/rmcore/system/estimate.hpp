@@ -54,6 +54,7 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
   const double z = normal_critical(confidence);
   for (std::size_t i = 0; i < size; ++i) {
     double& variance = covariance(i, i);
+    // Noise alone seldom makes the misfit's square three times the variance.
     variance += std::max(square(misfit[i]) - 3 * variance, 0.0) + square(rounding[i]);
     // The Jacobian's error also makes the variance itself uncertain, as few batches do.
     const double slope_error =
@@ -64,7 +65,8 @@ inline void locate_root(const Fit& fit, double confidence, Estimate& result) {
     result.root[i] = fit.atlas.coordinate(i, offset[i]);
     result.low[i] = result.root[i] - student_critical(z, dof) * result.standard_error[i];
     result.high[i] = result.root[i] + (result.root[i] - result.low[i]);
-    result.provisional = result.provisional || dof < 15;
+    constexpr double trusted_dof = 15;  // with fewer, a tolerance is too often met by chance
+    result.provisional = result.provisional || dof < trusted_dof;
   }
   result.covariance = std::move(covariance.values);
 }

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "rmcore/constants.hpp"
 #include "rmcore/system/atlas.hpp"
 #include "rmcore/system/basis.hpp"
 #include "rmcore/system/evidence.hpp"
@@ -49,7 +50,7 @@ class Fit {
     fit_directions();
     sags = fit_sags(neighbours, to_frame, response, spread, extents);
     fit_level();
-    newton = solve(1.3);
+    newton = solve(stepping_excess);
     fit_lack(target, box);
   }
 
@@ -198,7 +199,7 @@ class Fit {
         floor[i] =
             std::max(floor[i], std::abs(chord.ends[0].y[i] - chord.rise[i] - newest.level.y[i]));
       }
-      rounding[i] = 4e-16 * magnitude;
+      rounding[i] = 2 * epsilon<> * magnitude;
       floor[i] = magnitude > 0 ? model_error * floor[i] + rounding_margin * rounding[i] : 1;
     }
     whiten = whitener(noise, noise_dof, floor);
@@ -217,8 +218,8 @@ class Fit {
   /// Pools the centres. One is left out as far as curvature between it and the present centre
   /// could bias the pool by a part of its standard error.
   void fit_level() {
-    constexpr double likely_bend = 0.25;
-    constexpr double tolerated_bias = 0.03;
+    constexpr double likely_bend = 0.25;     // half of what the limits on the frame allow
+    constexpr double tolerated_bias = 0.03;  // in standard errors, for each of up to 20 stages
     double available = 0;
     for (const Neighbour& near : neighbours) available += near.level.count;
     level = {Vector(size()), Vector(size())};

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "rmcore/solve/problem.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/system/design.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -77,7 +77,7 @@ template <class Factor>
 
   // A combination of equations with little noise, or none, is no reason to shorten anything.
   for (std::size_t i = 0; i < size; ++i) {
-    floor[i] = fit.sd(i) > 0 ? std::hypot(floor[i], 0.2 * fit.sd(i)) : unbounded;
+    floor[i] = fit.sd(i) > 0 ? std::hypot(floor[i], 0.2 * fit.sd(i)) : infinity<>;
   }
   const Matrix grown = whitener(fit.noise, fit.noise_dof, floor) * fit.felt * growth;
   const Matrix squeeze = stretch(grown, [&](std::size_t, double seen, View along) {

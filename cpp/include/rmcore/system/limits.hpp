@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstddef>
 
-#include "rmcore/solve/problem.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/system/atlas.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -17,10 +17,10 @@ namespace rmcore::detail::system {
 class Limits {
  public:
   Limits() = default;
-  Limits(View start, Box box) : linear_(start.size(), unbounded), relief_(start.size(), 1) {
+  Limits(View start, Box box) : linear_(start.size(), infinity<>), relief_(start.size(), 1) {
     for (std::size_t i = 0; i < start.size(); ++i) {
       const double decades_away = 1e15 * std::max(std::abs(start[i]), 1.0);
-      ever_.push_back(std::min(0.24 * (box[i].high - box[i].low), decades_away));
+      ever_.push_back(std::min(widest_part * (box[i].high - box[i].low), decades_away));
     }
   }
 
@@ -32,17 +32,18 @@ class Limits {
   bool revise(const Fit& fit, const Survey& survey) {
     // Pairs cancel the bend, and leave about its square in the slope. While a response is faint or
     // the root is far, noise does more harm than that.
-    const double allowed = std::max(2 / std::max(survey.signal, 3.0), survey.far ? 0.5 : 0.45);
+    const double allowed =
+        std::max(2 / std::max(survey.signal, 3.0), survey.far ? 0.5 : allowed_bend);
     bool shrinks = false;
     for (std::size_t i = 0; i < fit.size(); ++i) {
-      double part = std::max(std::sqrt(allowed / survey.bend[i]), 0.33);
+      double part = std::max(std::sqrt(allowed / survey.bend[i]), deepest_cut);
       if (met_infinity(fit, i)) part = std::min(part, 0.4);
       // Probes that outreach their room were a bet that the bound is no singularity.
       if (!fit.atlas.curved(i) && survey.bend[i] > 0.25) {
         part = std::min(part, std::max(0.8 * fit.atlas.room(i) / fit.extents[i], 0.25));
       }
       shrinks = shrinks || part < 1;
-      relief_[i] = std::clamp(part < 1 ? 1 : std::pow(relief_[i], 1.5), 1.17, 16.0);
+      relief_[i] = std::clamp(part < 1 ? 1 : std::pow(relief_[i], 1.5), least_relief, most_relief);
       linear_[i] = std::min(linear_[i] * relief_[i], part * fit.extents[i]);
     }
     return shrinks;
@@ -71,6 +72,7 @@ class Limits {
       // A model is often singular at a bound. Probes keep within their room, unless that leaves
       // them too weak to show anything.
       const double space = room(next[i], box[i]);
+      // An extent of sqrt(variance) times the present one would have a strength of about 1.
       const bool unseen = !fit.full_rank() && survey.bend[i] == 0 &&
                           (fit.extents[i] > space || 0.22 * std::sqrt(variance) > 1);
       const double within_room = (survey.signal < 6 ? 0.7 : 0.5) * space;
@@ -87,6 +89,12 @@ class Limits {
   }
 
  private:
+  static constexpr double widest_part = 0.24;  // of the bounds, so that scouts too fit within them
+  static constexpr double allowed_bend = 0.45;
+  static constexpr double deepest_cut = 0.33;  // in one stage, since a bend is measured roughly
+  static constexpr double least_relief = 1.17;
+  static constexpr double most_relief = 16;
+
   [[nodiscard]] static bool met_infinity(const Fit& fit, std::size_t i) {
     return std::ranges::any_of(fit.neighbours.front().probes, [&](const Chord& chord) {
       return chord.infinite() && std::abs(chord.reach[i]) > fit.extents[i] / 2;

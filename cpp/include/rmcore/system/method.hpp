@@ -36,13 +36,10 @@ class Method {
 
   Method() = default;
 
-  explicit Method(const SolveProblem& problem) : target_(problem.target) {
+  explicit Method(const SolveProblem& problem) {
+    adopt(problem);
     Vector start;
-    for (std::size_t i = 0; i < size(); ++i) {
-      box_.push_back({problem.low[i], problem.high[i]});
-      start.push_back(inside(problem.start[i], box_[i]));
-      units_.push_back(start[i] == 0 ? 1 : std::min(std::abs(start[i]), 1.0));
-    }
+    for (std::size_t i = 0; i < size(); ++i) start.push_back(inside(problem.start[i], box_[i]));
     probing_ = Probing(start, box_);
     earlier_frame_ = probing_.frame();
     stage_size_ = smallest_stage(size());
@@ -76,7 +73,8 @@ class Method {
       if (Cell* cell = stage->cell_at(x)) return cell->observe(x, y);
     }
     const auto [point, distance] = plan_.nearest(x, to_frame_);
-    if (!(distance <= (largest(y) > largest_value ? 0.25 : 1.5))) return;
+    // An infinity spoils its cell, so it must come from almost that very point.
+    if (!(distance <= (largest(y) > largest_value ? same_place : farthest_answer))) return;
     if (const auto cell = plan_.claim(point)) cells[*cell].observe(x, y);
   }
 
@@ -101,36 +99,58 @@ class Method {
   void visit(Visitor& field) {
     Tape out(size());
     if (size() > 0) record(out);
-    field("system_target", target_);
-    field("system_state", out.values());
-    sound_ = size() > 0 && size() <= most_unknowns;
-    if (!sound_) return;
-    Tape in(size(), std::move(out.values()));
+    stored_ = std::move(out.values());
+    field("system_state", stored_);
+  }
+
+  /// Reads what `visit` has left, now that the number of unknowns is known.
+  void derive(const SolveProblem& problem) {
+    adopt(problem);
+    Tape in(size(), std::exchange(stored_, {}));
     record(in);
     to_frame_ = inverse(probing_.frame());
     sound_ = in.sound();
   }
 
-  [[nodiscard]] bool valid(const SolveProblem& problem) const {
-    return sound_ && problem.target == target_ &&
-           std::ranges::equal(box_, problem.low, {}, &Bounds<>::low) &&
-           std::ranges::equal(box_, problem.high, {}, &Bounds<>::high);
-  }
+  [[nodiscard]] bool valid(const SolveProblem& /*problem*/) const { return sound_; }
 
  private:
   /// Stages grow by a quarter, so these hold all but a hundredth of a long run.
   static constexpr std::size_t remembered_stages = 20;
   static constexpr std::size_t most_setbacks = 3;
+  /// In frames, as are the radii: how far from its cell an answer may have been observed.
+  static constexpr double farthest_answer = 1.5;
+  static constexpr double narrowest_radius = 0.25;
   static constexpr double widest_radius = 4;
+  /// Evaluations for each unknown before a search can be said to have found nothing, and before
+  /// one that is still advancing can.
+  static constexpr double patience = 500;
+  static constexpr double patience_with_progress = 2500;
+  /// Times that a direction has grown without showing a response: enough that a step along it
+  /// would be huge, and enough to call it free.
+  static constexpr double suspect_growth = 100;
+  static constexpr double hopeless_growth = 1e6;
 
   [[nodiscard]] std::size_t size() const { return target_.size(); }
 
+  void adopt(const SolveProblem& problem) {
+    target_ = problem.target;
+    box_.resize(size());
+    units_.resize(size());
+    for (std::size_t i = 0; i < size(); ++i) {
+      box_[i] = {problem.low[i], problem.high[i]};
+      const double start = std::abs(inside(problem.start[i], box_[i]));
+      units_[i] = start == 0 ? 1 : std::min(start, 1.0);
+    }
+  }
+
   [[nodiscard]] Estimate estimate(const Matrix& frame, double confidence) const {
     const Fit fit(stages_, frame, stages_.back().centre, target_, box_);
-    const bool settled = spent_ >= (advances_ < 2 ? 500 : 2500) * static_cast<double>(size());
+    const double each = spent_ / static_cast<double>(size());
+    const bool settled = each >= (advances_ < 2 ? patience : patience_with_progress);
     // Only infinities can turn down the start, or a step of no length.
     const bool infinite = setbacks_ > (placed_ ? most_setbacks : 0);
-    const Course course{spent_, settled, probing_.blind_growth() > 1e6, infinite,
+    const Course course{spent_, settled, probing_.blind_growth() > hopeless_growth, infinite,
                         is_cornered(fit, units_)};
     Estimate result = conclude(fit, box_, course, confidence);
     if (!has_root(result.status) && placed_) result.last = step_.from();
@@ -142,12 +162,13 @@ class Method {
     if (!placed_ && !level.usable()) return seek_finite(level);
     const Step::Outcome outcome = placed_ ? step_.judge(level) : Step::Outcome{};
     if (!outcome.accepted) return retreat();
-    if (outcome.surprise > 0.5 && step_.length() > 0.3) {
-      radius_ = std::min(radius_, step_.length() * std::max(0.5 / outcome.surprise, 0.5));
-    } else if (outcome.surprise < 0.25) {
+    constexpr double tolerable = 0.5;  // surprise, which grows about as the length does
+    if (outcome.surprise > tolerable && step_.is_stride()) {
+      radius_ = std::min(radius_, step_.length() * std::max(tolerable / outcome.surprise, 0.5));
+    } else if (outcome.surprise < tolerable / 2) {
       radius_ *= 2;
     }
-    radius_ = std::clamp(radius_, 0.25, widest_radius);
+    radius_ = std::clamp(radius_, narrowest_radius, widest_radius);
     setbacks_ = 0;
     advances_ = outcome.progress ? std::min<std::size_t>(advances_ + 1, 2) : 0;
     proceed(level);
@@ -159,8 +180,7 @@ class Method {
     if (fit.neighbours.empty()) return open(level.x);  // the frame is beyond the range of a double
     const Survey survey(fit);
     step_ = Step(fit, way_ahead(fit), survey.bend, radius_);
-    // Probes that overshoot a steep stretch give a slope that would overshoot it again.
-    if (!placed_ || (survey.saturated() && !survey.far && stages_.size() < 10)) step_.shorten(0);
+    if (should_stay(fit, survey)) step_.shorten(0);
     placed_ = true;
     solved_ = is_finished(fit, units_);
     if (solved_) return;
@@ -174,21 +194,31 @@ class Method {
     }
     earlier_frame_ = fit.frame;
     probing_.adapt(fit, survey, next, box_, pooled);
-    resize((survey.far && step_.length() > 0.3) || advances_ > 0 || probing_.rescaling());
+    resize((survey.far && step_.is_stride()) || advances_ > 0 || probing_.rescaling());
     const double noticing = std::min(spent_, probing_.noticing_size());
     if (!fit.full_rank()) stage_size_ = std::max(stage_size_, noticing);
     open(next);
+  }
+
+  [[nodiscard]] bool should_stay(const Fit& fit, const Survey& survey) const {
+    // Early probes that overshoot a steep stretch give a slope that would overshoot it again.
+    const bool overshot =
+        survey.saturated() && !survey.far && stages_.size() < remembered_stages / 2;
+    // Of many directions, the first few to stand out are mostly noise, and a step along them would
+    // leave behind the evidence on the rest.
+    const bool dim = 2 * (fit.newton.rank + 2) < size() && !probing_.growing();
+    return !placed_ || overshot || dim;
   }
 
   /// How much evidence a direction needs before a step uses it. More if it has been growing
   /// blindly, as the step would be huge. Less if it is the only faint one and the root surely lies
   /// along it: a step then teaches more than further probes would.
   [[nodiscard]] Newton way_ahead(const Fit& fit) const {
-    if (probing_.blind_growth() > 100) return fit.solve(proving_excess);
+    if (probing_.blind_growth() > suspect_growth) return fit.solve(proving_excess);
     const bool worthwhile = fit.newton.rank + 1 == size() && size() > 1 &&
                             largest(fit.newton.move) < 1 &&
                             norm(fit.whiten * fit.unreachable()) * std::sqrt(fit.level.count) > 3;
-    return worthwhile ? fit.solve(0.6) : fit.newton;
+    return worthwhile ? fit.solve(guessing_excess) : fit.newton;
   }
 
   /// Tries a shorter step. After a few, it measures the step's origin again, which may have misled.
@@ -218,8 +248,10 @@ class Method {
 
   /// Stages stay small while they make progress. Otherwise they grow, to a fifth of the whole run.
   void resize(bool progress) {
-    const double wanted = std::max((progress ? 1 : 1.25) * stage_size_, spent_ / 24);
-    stage_size_ = std::min(wanted, std::max(smallest_stage(size()), spent_ / 4));
+    constexpr double growth = 0.25;
+    constexpr double least_share = 1.0 / 24;  // so that the stages of a long search stay few
+    const double wanted = std::max((progress ? 1 : 1 + growth) * stage_size_, least_share * spent_);
+    stage_size_ = std::min(wanted, std::max(smallest_stage(size()), growth * spent_));
   }
 
   void open(const Vector& centre) {
@@ -231,12 +263,6 @@ class Method {
   }
 
   void record(Tape& tape) {
-    box_.resize(size());
-    for (Bounds<>& bounds : box_) {
-      tape.number(bounds.low);
-      tape.number(bounds.high);
-    }
-    tape.vector(units_);
     tape.bounded(stage_size_, smallest_stage(size()), 0x1p53);
     tape.number(radius_);
     tape.count(spent_, 0);
@@ -268,6 +294,7 @@ class Method {
   bool placed_ = false;       // some centre has given finite observations
   bool solved_ = false;       // there is no noise, and no digit left to gain
   bool sound_ = true;
+  Vector stored_;  // between `visit` and `derive`
 };
 
 }  // namespace rmcore::detail::system

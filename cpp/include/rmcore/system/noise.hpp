@@ -60,7 +60,8 @@ class Scatter {
     // Deviations from a stage's own mean correlate a little negatively.
     const double correlation = lagged_[i] / squares_[i] + series_ / (total_ + series_);
     if (correlation * std::sqrt(dof()) < proof_) return 1;
-    return (1 + std::min(correlation, 0.9)) / (1 - std::min(correlation, 0.9));
+    const double kept = std::min(correlation, 0.9);  // more could not be told from a drift
+    return (1 + kept) / (1 - kept);
   }
 
   /// For one observation.

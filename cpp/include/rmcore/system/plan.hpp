@@ -13,6 +13,9 @@
 
 namespace rmcore::detail::system {
 
+/// In frames. Curvature over this distance is a sixteenth of that at the probes.
+inline constexpr double same_place = 0.25;
+
 /// Each point is asked for in one unbroken run, so that a simulator with a memory settles there.
 class Plan {
  public:
@@ -73,7 +76,7 @@ class Plan {
     const Vector& centre = runs_.back().point;
     const Vector z = to_frame * difference(x, centre);
     std::pair<View, double> best{centre, norm(z)};
-    if (best.second <= 0.25) return best;
+    if (best.second <= same_place) return best;
     const auto j = static_cast<std::size_t>(std::ranges::max_element(z, {}, square) - z.begin());
     const std::size_t probe = (runs_.size() - 4 * z.size()) / 4 + 2 * j;
     const std::size_t scout = probe + 2 * z.size();

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "rmcore/solve/problem.hpp"
+#include "rmcore/constants.hpp"
 #include "rmcore/system/atlas.hpp"
 #include "rmcore/system/factor.hpp"
 #include "rmcore/system/fit.hpp"
@@ -82,8 +82,8 @@ class Probing {
     if (!std::isfinite(norm(measured.values))) return;
     Vector growth(fit.size());  // of each direction that the fit measured
     for (std::size_t k = 0; k < fit.size(); ++k) growth[k] = 1 / norm(measured[k]);
-    rescaling_ = (growing_ && largest(growth) > 1.9) || std::ranges::min(growth) < 1.0 / 3;
-    growing_ = largest(growth) > 1.4 && !too_wide;
+    rescaling_ = (growing_ && largest(growth) > full_growth) || std::ranges::min(growth) < deep_cut;
+    growing_ = largest(growth) > clear_growth && !too_wide;
     const bool proven = fit.basis.rank(proving_excess) == fit.size();
     blind_growth_ = proven ? 1 : std::max(blind_growth_ * growth.back(), 1.0);
     share_ = survey.far || !fit.full_rank() ? most_probe_share : share_for(fit, growth, need);
@@ -102,6 +102,10 @@ class Probing {
   /// An equation with yes-or-no outcomes is linear only within about this strength.
   static constexpr double unproven_strength = 0.45;
   static constexpr double least_strength = 0.13;
+  /// Changes of length in one stage. Unless it grew in the last one, a direction at most doubles.
+  static constexpr double clear_growth = 1.4;
+  static constexpr double full_growth = 1.9;
+  static constexpr double deep_cut = 1.0 / 3;
 
   /// Strong probes are allowed only as far as the scouts vouch for them.
   void revise_safe_strength(const Fit& fit, const Survey& survey) {
@@ -109,9 +113,7 @@ class Probing {
     if (survey.saturated()) {
       const double part = std::max(allowed_shortfall / survey.shortfall.value, 0.55);
       safe_ = std::max(part * tested, least_strength);
-    } else if (!survey.far && survey.steepening(4)) {
-      safe_ = std::max(0.75 * tested, least_strength);
-    } else if (survey.steepening(1) || survey.bent()) {
+    } else if (survey.steepening() || survey.bent()) {
       safe_ = std::min(safe_, std::max(tested / 2, unproven_strength));
     } else if (survey.linear()) {
       const double proven = std::max(1.6 * safe_, fit.basis.strength.back() / 2);
@@ -147,7 +149,7 @@ class Probing {
   /// Probes that cannot be strong enough make up for part of it with their number.
   [[nodiscard]] double share_for(const Fit& fit, View growth, const Need& need) const {
     double faintness = 0;
-    double weakest = unbounded;
+    double weakest = infinity<>;
     for (std::size_t k = 0; k < fit.size(); ++k) {
       const double strength = growth[k] * std::max(fit.basis.strength[k], fit.basis.error[k]);
       faintness += square(need.strength / strength) / static_cast<double>(fit.size());

@@ -74,6 +74,7 @@ namespace rmcore::detail::system {
   Matrix penalty = gram(in_strides);
   for (std::size_t j = 0; j < fit.size(); ++j) penalty(j, j) += 1 / square(radius);
 
+  // Bisects the logarithm of the damping, for about the least that the move can be trusted with.
   double high = std::max(norm(descent) * radius, largest(normal.values) * square(radius));
   double low = 1e-9 * std::min(high, largest(normal.values));
   for (int left = 8; left >= 0; --left) {
@@ -98,13 +99,14 @@ class Step {
   Step() = default;
 
   Step(const Fit& fit, const Newton& newton, View bends, double radius)
-      : from_(fit.centre), residual_(fit.residual), harmless_(fit.size()), count_(fit.level.count) {
+      : from_(fit.centre), residual_(fit.residual), count_(fit.level.count) {
     Vector strides(fit.size());
     std::vector<Bounds<>> box;
     for (std::size_t i = 0; i < fit.size(); ++i) {
       box.push_back(step_range(fit.atlas, i));
-      harmless_[i] = 0.5 * fit.sd(i);
-      strides[i] = fit.extents[i] * std::min(1.5 * radius, std::max(0.6 / bends[i], 0.5));
+      constexpr double tolerable_bend = 0.6;  // of the step, where the bend grows with its length
+      const double straight = std::max(tolerable_bend / bends[i], 0.5);
+      strides[i] = fit.extents[i] * std::min(1.5 * radius, straight);
       if (fit.atlas.curved(i)) strides[i] = std::min(strides[i], box[i].high);
     }
     weights_ = progress_weights(fit, residual_);
@@ -122,6 +124,9 @@ class Step {
   [[nodiscard]] Vector to(Box box) const { return Atlas(from_, extents_, box).point(shift_); }
   /// In frames.
   [[nodiscard]] double length() const { return length_; }
+
+  /// Whether it is long enough to test the model, and to be more than a correction.
+  [[nodiscard]] bool is_stride() const { return length_ > 0.3; }
 
   void shorten(double factor) {
     scale(shift_, factor);
@@ -144,29 +149,31 @@ class Step {
     const double doubt = 2 * noise * undone_blur_;
     const double error = norm(undo_ * difference(difference(level.y, residual_), change_)) - doubt;
     const double distance = norm(undo_ * change_);
-    const double surprise = error > 0.1 ? error / distance : 0;
-    const bool foreseen = surprise <= 0.75;
+    const double surprise = error > negligible_error ? error / distance : 0;
+    const bool foreseen = surprise <= most_surprise;
     const double gain = norm(weights_ * residual_) - norm(weights_ * level.y);
-    const auto below = [](double y, double most) { return std::abs(y) < most; };
-    const bool harmless = length_ < 0.2 || std::ranges::equal(level.y, harmless_, below);
+    const bool harmless = length_ < shortest_retreat;
     return {foreseen || gain > -noise * weighted_blur_ || harmless,
             distance > doubt && (foreseen || gain > 0), surprise};
   }
 
   void record(Tape& tape) {
     for (Vector* part : {&from_, &extents_, &shift_}) tape.vector(*part);
-    for (Vector* part : {&residual_, &change_, &harmless_}) tape.vector(*part);
+    for (Vector* part : {&residual_, &change_}) tape.vector(*part);
     for (Matrix* part : {&weights_, &undo_}) tape.matrix(*part);
     for (double* part : {&length_, &weighted_blur_, &undone_blur_, &count_}) tape.number(*part);
   }
 
  private:
+  static constexpr double negligible_error = 0.1;  // in extents of the frame
+  static constexpr double most_surprise = 0.75;    // a step that is off by less still gains
+  static constexpr double shortest_retreat = 0.2;  // a shorter step stays among the same probes
+
   Vector from_;
   Vector extents_;  // of the frame, which decide the coordinates of `shift_`
   Vector shift_;
   Vector residual_;  // at `from_`
   Vector change_;    // of the residual, as foreseen
-  Vector harmless_;  // residuals too small beside the noise to turn back for
   Matrix weights_;   // put the equations on one scale
   Matrix undo_;      // from a change of the residual to one of the unknowns, in extents
   double length_ = 0;

@@ -13,6 +13,7 @@
 #include "rmcore/system/estimate.hpp"
 #include "rmcore/system/exact.hpp"
 #include "rmcore/system/fit.hpp"
+#include "rmcore/system/free_directions.hpp"
 #include "rmcore/system/matrix.hpp"
 
 namespace rmcore::detail::system {
@@ -30,45 +31,6 @@ namespace rmcore::detail::system {
   return norm(level) * std::sqrt(fit.level.count) - 1.5 * std::sqrt(d);
 }
 
-/// The directions beyond the first `rank`, one after another, each with a largest entry of 1.
-/// An entry that is within its error of zero is zero.
-[[nodiscard]] inline Vector free_directions(const Fit& fit, std::size_t rank) {
-  const std::size_t size = fit.size();
-  Matrix directions = in_units(fit.frame * fit.basis.direction, fit.extents);
-  Vector doubt(size);
-  for (std::size_t k = 0; k < rank; ++k) {
-    const double error =
-        std::ranges::max(View(fit.basis.error).subspan(rank)) / fit.basis.strength[k];
-    for (std::size_t i = 0; i < size; ++i) {
-      doubt[i] = std::hypot(doubt[i], error * directions(i, k));
-    }
-  }
-  // Any mixture of free directions is free. Elimination finds ones that move few unknowns.
-  for (std::size_t k = rank; k < size; ++k) {
-    const auto column = directions[k];
-    const auto pivot =
-        static_cast<std::size_t>(std::ranges::max_element(column, {}, square) - column.begin());
-    for (std::size_t j = rank; j < size; ++j) {
-      if (j != k) add(directions[j], -directions(pivot, j) / column[pivot], column);
-    }
-  }
-  Vector found;
-  for (std::size_t k = rank; k < size; ++k) {
-    const double top = largest(directions[k]);
-    Vector direction(size);
-    for (std::size_t i = 0; i < size; ++i) {
-      const double entry = directions(i, k);
-      if (std::abs(entry) >= std::clamp(4 * doubt[i], 1e-6 * top, top)) {
-        direction[i] = entry * fit.extents[i];
-      }
-    }
-    const double unit =
-        std::ranges::max(direction, {}, [](double entry) { return std::abs(entry); });
-    for (const double entry : direction) found.push_back(entry == 0 ? 0 : entry / unit);
-  }
-  return found;
-}
-
 /// What the course of the search adds to its last fit.
 struct Course {
   double spent;
@@ -83,6 +45,8 @@ struct Course {
 [[nodiscard]] inline bool mostly_curvature(const Fit& fit, Course course) {
   if (largest(compare_secants(fit).ratios) > fit.basis.ratio(fit.size() - 1) + 2) return true;
   const double bend = largest(bends(fit, 0));
+  // At a bend of 1 a pair of probes has a flat side. A search that has spent a good part of the
+  // run at the target has more than the slope to go by.
   const bool dwelt_at_target = level_excess(fit) < 1.5 && fit.level.count > course.spent / 8;
   return bend > (dwelt_at_target ? 1.6 : 0.6);
 }
@@ -91,15 +55,17 @@ struct Course {
 [[nodiscard]] inline Status failure(const Fit& fit, std::size_t rank, Box box, bool met,
                                     Course course) {
   // Even the largest response that could hide in the noise would be a faint one.
+  constexpr double faint_strength = 0.12;
   const bool surely_free =
       rank < fit.size() &&
-      (course.stretched || fit.basis.strength.back() + 2 * fit.basis.error.back() < 0.12);
+      (course.stretched || fit.basis.strength.back() + 2 * fit.basis.error.back() < faint_strength);
   if (rank == 0) return surely_free ? Status::no_dependence : Status::budget_too_small;
   if (met) return surely_free ? Status::unidentified : Status::budget_too_small;
   const Vector goal = combine(1, fit.centre, 1, fit.frame * fit.newton.move);
   for (std::size_t i = 0; i < fit.size(); ++i) {
     const double space = room(fit.centre[i], box[i]);
-    if (room(goal[i], box[i]) < -100 * space && space < fit.extents[i] / 100) {
+    constexpr double pressed = 100;  // times nearer to a bound than to the goal or the probes
+    if (room(goal[i], box[i]) < -pressed * space && space < fit.extents[i] / pressed) {
       return Status::no_root_in_bounds;
     }
   }
@@ -114,7 +80,8 @@ struct Course {
   result.noiseless = fit.exact() && fit.noise_dof > 0;
   result.slope = transpose(fit.jacobian).values;
   const std::size_t rank = fit.basis.rank(proving_excess);
-  const bool met = level_excess(fit) <= 4;  // a root is never a mere extrapolation
+  constexpr double most_excess = 4;  // a root is never a mere extrapolation
+  const bool met = level_excess(fit) <= most_excess;
   result.status = failure(fit, rank, box, met, course);
   Estimate found = result;
   if (course.cornered) {
