@@ -12,7 +12,8 @@
 namespace rmcore::bindings {
 namespace {
 
-constexpr std::size_t array_block = 8192;  // a target's temporaries then stay in cache
+// A target's temporaries then stay in cache, and below the size at which malloc maps fresh pages.
+constexpr std::size_t array_block = 12288;
 
 struct Observations {
   Doubles values;

@@ -136,6 +136,8 @@ PassOutcome step_table(const Table& table, const Pass& pass, const NewtonOptions
   using State = Textbook<double, is_secant>;
   // The common steps have loops of their own, from which the tests of k are gone.
   if (pass.k == 0) return step_as<is_secant>(0, table, pass, options);
+  if (pass.k == 1) return step_as<is_secant>(1, table, pass, options);
+  if (pass.k == 2) return step_as<is_secant>(2, table, pass, options);
   if (pass.k >= State::usual_k && pass.k < State::patience) {
     return step_as<is_secant>(State::usual_k, table, pass, options);
   }
