@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rmcore._arguments import FloatArray
 from rmcore._core import solve as core
 from rmcore._result import STATUSES, Result, Status, Trace
-from rmcore._solve import messages
+from rmcore._solve import formatting, messages
 from rmcore._solve.state import NotANumber, State
 
 
@@ -77,13 +77,13 @@ class SolveResult(Result):
 
     def _shown(self) -> dict[str, object]:
         fields: dict[str, object] = {"root": self.root}
-        if messages.has_estimate(self):
+        if formatting.has_estimate(self):
             if self.integer_root is not None:
                 fields["integer_root"] = self.integer_root
-            fields[f"{100 * self.confidence:g}% interval"] = messages.intervals(self)
-            fields["stderr"] = messages.rounded(self.stderr, 3)
+            fields[f"{100 * self.confidence:g}% interval"] = formatting.intervals(self)
+            fields["stderr"] = formatting.rounded(self.stderr, 3)
             if isinstance(self.slope, float):
-                fields["slope"] = messages.rounded(self.slope, 3)
+                fields["slope"] = formatting.rounded(self.slope, 3)
         else:
             fields["last"] = self.last
         return fields | {"status": self.status.name, "function_calls": self.function_calls}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rmcore._progress import Progress
-from rmcore._solve import messages
+from rmcore._solve.formatting import standing
 from rmcore._solve.result import SolveResult
 from rmcore._solve.serial import run_serially
 from rmcore._solve.state import NotANumber, State
@@ -64,4 +64,4 @@ def _show(state: State, bar: Progress) -> None:
         total = done
     elif 0 < result.evaluations_needed < math.inf:
         total = min(total, done + int(result.evaluations_needed))
-    bar.update(done, max(done, total), messages.standing(result))
+    bar.update(done, max(done, total), standing(result))

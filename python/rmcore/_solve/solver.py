@@ -16,7 +16,7 @@ from rmcore._compiled import is_pointer
 from rmcore._core import solve as core
 from rmcore._progress import Progress
 from rmcore._result import Status, raise_on_failure
-from rmcore._solve.messages import standing
+from rmcore._solve.formatting import standing
 from rmcore._solve.problem import Goal, Problem, flag, parse_goal, parse_problem
 from rmcore._solve.result import SolveResult
 from rmcore._solve.run import run

@@ -8,7 +8,7 @@ import numpy as np
 from rmcore._arguments import FloatArray
 from rmcore._result import Trace
 from rmcore._solve import SolveResult
-from rmcore._solve.messages import has_estimate, plus_minus, standing
+from rmcore._solve.formatting import has_estimate, plus_minus, standing
 from rmcore.plot._axes import axes, legend, name
 
 if TYPE_CHECKING:

@@ -104,7 +104,7 @@ struct Analysis {
 
   const Cells& cells;
   Cells sites;
-  double hidden;
+  double hidden;  // the noise of rare shocks
   Crossing crossing;
   Setting setting;
   std::optional<LocalCurve> curve;
@@ -199,11 +199,11 @@ struct Analysis {
   // could reach it.
   [[nodiscard]] double level_for(const LocalCurve& fit) const {
     const double evenness = fit.balance * std::sqrt(fit.balance);
-    return std::clamp(2.45 + 0.8 * std::log10(setting.total * evenness / 1000), least_level, 2.8);
+    return std::clamp(2.45 + std::log10(setting.total * evenness / 1000), least_level, 2.8);
   }
 
   [[nodiscard]] double evidence_by(const LocalCurve& fit, const Domain& domain, int side) const {
-    const double far = domain.clamp(fit.point(fit.zero + 2 * side * wing_share));
+    const double far = domain.clamp(fit.point(fit.zero + 1.5 * side * wing_share));
     const double seen = crossing.evidence_past(fit.root(), far);
     const double room = std::abs(domain.bound(side) - fit.root());
     if (room > 1.5 * wing_share * fit.radius) return seen;

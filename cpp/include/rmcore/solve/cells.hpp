@@ -16,6 +16,9 @@ inline constexpr double huge_observation = 1e140;
 /// A mean or a noise beyond this has one of those in it.
 inline constexpr double least_infinite = 1e120;
 
+/// Squares this many times the noise's variance, or four standard deviations, are not of it.
+inline constexpr double loud_variance = 16;
+
 /// Observations at one point, with y measured from the target.
 struct Cell {
   double x = 0;
@@ -48,7 +51,7 @@ struct Cell {
   /// At most 1: what brings the sum of squares within reason, for this noise in a run of `total`
   /// observations. It tames an overshoot, yet leaves a rare outcome whole once the run is long.
   [[nodiscard]] double damping(double noise, double total) const {
-    const double reason = noise * noise * (16 * count + total / 2);
+    const double reason = noise * noise * (loud_variance * count + total / 2);
     return squares() > reason ? reason / squares() : 1;
   }
 

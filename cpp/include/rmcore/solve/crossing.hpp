@@ -15,6 +15,9 @@
 
 namespace rmcore::detail {
 
+/// Between neighbours that differ in size by this factor lies a cliff, not noise.
+inline constexpr double cliff = 30;
+
 /// Splits sites, sorted by x, into a side -1 on the left and a side +1 on the right. It keeps a
 /// reference to them. `direction` is +1 for an increasing g and -1 for a decreasing one.
 class Crossing {
@@ -157,21 +160,23 @@ class Crossing {
 
   void measure_noise() {
     if (!found()) return;
+    // Strays blur the crossing if they are among the nearest observations, or are not rare.
+    constexpr double nearby = 24, rare = 0.01;
     double all_strays = 0;  // observations with the other side's sign
     for (const int side : {-1, +1}) {
       double seen = 0;
       for (std::size_t rank = 0; rank < count(side); ++rank) {
         const double strays = site(side, rank).with_sign(-side * direction_);
-        blurred_ = blurred_ || (strays > 0 && seen < 24);
+        blurred_ = blurred_ || (strays > 0 && seen < nearby);
         all_strays += strays;
         seen += site(side, rank).count;
       }
     }
-    blurred_ = blurred_ || all_strays > total_ / 100;
+    blurred_ = blurred_ || all_strays > rare * total_;
     centre_ = site(-1).x / 2 + site(+1).x / 2;
-    // A variable with mean zero and values a and -b has variance ab.
+    // A variable with mean zero and values a and -b has variance ab, unless this is a cliff.
     const double left = site(-1).rms(), right = site(+1).rms();
-    noise_ = std::min(std::sqrt(left) * std::sqrt(right), 30 * std::min(left, right));
+    noise_ = std::min(std::sqrt(left) * std::sqrt(right), cliff * std::min(left, right));
     if (blurred_) noise_ = rms_of_nearest(total_ / 4);
   }
 
@@ -186,7 +191,8 @@ class Crossing {
       double own = next.squares();
       // A site whose signs all agree with its side may be loud with signal, not noise.
       if (next.with_sign(rightward ? direction_ : -direction_) == next.count) {
-        own = std::min(own, 16 * next.count * std::max(noise_ * noise_, squares / (seen + 1e-9)));
+        own = std::min(
+            own, loud_variance * next.count * std::max(noise_ * noise_, squares / (seen + 1e-9)));
       }
       squares += own;
       seen += next.count;

@@ -129,7 +129,7 @@ class HeldMethod {
   // With more carry than this the bins are short beside the lag, and only a nearly exact fit is
   // worth following.
   static constexpr double slow_carry = 0.8;
-  static constexpr double sign_level = 1.8;  // the z-score asked of each side's sign
+  static constexpr double sign_level = 2.1;  // the z-score asked of each side's sign
   static constexpr std::uint64_t lost_misses = 4, first_patience = 14;
 
   // The mean of the bin that ended `age` bins ago, signed as for an increasing g.
@@ -181,7 +181,7 @@ class HeldMethod {
     const double variance = std::min(1.0, 1.5 * curve.wing_noise) * curve.errors.long_run();
     const double error = std::sqrt(variance / curve.count) / std::abs(curve.slope_in_x());
     // Others stand about seven standard errors out, and twice that while a sign is in doubt.
-    const bool doubt = curve.evidence < sign_level + 0.5 && curve.wing_noise > 0.5;
+    const bool doubt = curve.evidence < sign_level + 0.3 && curve.wing_noise > 0.5;
     double ideal = (doubt ? 2.3 : 1.15) * wanted_score(curve.count / 10) * error;
     if (doubt && domain.integer()) ideal = std::max(ideal, 1.0);
     move_centre(domain, curve.root());

@@ -84,6 +84,8 @@ class Corner {
   const double unexplained = std::min(wide->unexpected_bend / std::abs(wide->best_bend), 1.0);
 
   Corner corner(regression, curve.balance, z);
+  // A corner seldom gains much by moving, so most runs need only this one fit.
+  if (!(unexplained * std::abs(corner.sharpness(0)) > hint / 2)) return root;
   const double stride = std::max(curve.standard_error() / radius, 0.005);
   const double zero = corner.seek(0, 0, stride), sharpness = corner.sharpness(zero);
   if (!(unexplained * std::abs(sharpness) > hint)) return root;

@@ -54,6 +54,12 @@ struct Thirds {
 };
 
 inline void explain_no_root(const Analysis& analysis, const Domain& domain, Estimate& estimate) {
+  // A side is searched once it is within this share of its bound, or this many first steps out.
+  constexpr double near_share = 1e-3, far_steps = 1e6;
+  // Levels of z: that g keeps one sign, and that it surely does.
+  constexpr double agreed = 3, certain = 8;
+  constexpr double patience = 2000;  // evaluations, for a rare outcome to show itself
+
   const Cells& sites = analysis.sites;
   const Thirds thirds(sites, analysis.setting.total);
   bool searched = true, exhausted = true, bounded = false;
@@ -62,24 +68,24 @@ inline void explain_no_root(const Analysis& analysis, const Domain& domain, Esti
     if (farther(end, from_end(sites, -side))) continue;
     const double room = std::abs(domain.bound(side) - domain.start());
     const bool at_end = domain.at_end(side, end.x);
-    const bool near_bound = std::abs(domain.bound(side) - end.x) < 1e-3 * room;
+    const bool near_bound = std::abs(domain.bound(side) - end.x) < near_share * room;
     exhausted = exhausted && at_end;
-    searched = searched && (at_end || near_bound || domain.steps_to(side, end.x) > 1e6);
+    searched = searched && (at_end || near_bound || domain.steps_to(side, end.x) > far_steps);
     bounded = bounded || std::isfinite(room);
   }
   if (!searched) return;
 
   const double agreement = thirds.agreement();
   const auto clear = [&](int side) { return analysis.crossing.limit(side, analysis.level(5)); };
-  if (agreement > analysis.level(3)) {
+  if (agreement > analysis.level(agreed)) {
     const Status open = thirds.differ() ? Status::no_root : Status::no_dependence;
     estimate.status = bounded ? Status::no_root_in_bounds : open;
   } else if (!thirds.differ() && !analysis.curve && !clear(-1) && !clear(+1)) {
     estimate.status = Status::no_dependence;
   }
-  // Unless g is exact, leave time for a rare outcome to show itself.
-  const bool patient = analysis.exact || (analysis.setting.total >= 2000 && agreement > 8);
-  estimate.final = exhausted && patient && agreement > 3 && !analysis.crossing.found();
+  const bool patient =
+      analysis.exact || (analysis.setting.total >= patience && agreement > certain);
+  estimate.final = exhausted && patient && agreement > agreed && !analysis.crossing.found();
 }
 
 }  // namespace rmcore::detail

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,7 @@ class Regression {
     std::size_t stage;
     double d, weight;  // d is the offset in units of the radius
     Terms<3> terms{};
+    double miss = 0, scatter = 0;  // of the cell's mean and of its observations, about the fit
   };
 
   Regression(const Cells& cells, const Setting& setting) : cells_(&cells), setting_(setting) {
@@ -45,19 +47,28 @@ class Regression {
     const auto last = std::ranges::upper_bound(*cells_, chart.point(radius), {}, &Cell::x);
     const double per_radius = 1 / radius;
     rows_.clear();
-    stage_count_ = 0;
-    count_ = squares_ = above_ = 0;
+    std::size_t last_stage = 0;
+    double count = 0, squares = 0, above = 0;
     for (auto cell = first; cell < last; ++cell) {
       const double d = chart.offset(cell->x) * per_radius;
       const double taper = std::min(1.5 * (1 - d * d), 1.0);
       if (!(taper > 0)) continue;
       const double weight = taper * cell->damping(setting_.noise, setting_.total);
-      rows_.push_back({&*cell, static_cast<std::size_t>(cell->stage), d, weight});
-      stage_count_ = std::max(stage_count_, rows_.back().stage + 1);
-      count_ += weight * cell->count;
-      squares_ += weight * cell->squares();
-      above_ += weight * cell->above;
+      const auto stage = static_cast<std::uint32_t>(cell->stage);
+      last_stage = std::max<std::size_t>(last_stage, stage);
+      count += weight * cell->count;
+      squares += weight * cell->squares();
+      above += weight * cell->above;
+      Row& row = rows_.emplace_back();
+      row.cell = &*cell;
+      row.stage = stage;
+      row.d = d;
+      row.weight = weight;
     }
+    stage_count_ = last_stage + 1;
+    count_ = count;
+    squares_ = squares;
+    above_ = above;
     return count_ >= 2 * parameters && squares_ > 0;
   }
 
@@ -65,18 +76,20 @@ class Regression {
   template <class TermsAt>
   [[nodiscard]] bool set_terms(const TermsAt& terms_at) {
     stages_.assign(stage_count_, {});
-    normal_ = {};
-    right_ = {};
+    Symmetric<3> normal;  // locals stay in registers, where members would go through memory
+    Terms<3> right{};
     for (Row& row : rows_) {
-      const double count = row.weight * row.cell->count;
-      row.terms = terms_at(row.d);
-      normal_.add_outer(count, row.terms);
-      add_scaled(right_, count * row.cell->mean, row.terms);
+      const Terms<3> terms = row.terms = terms_at(row.d);
+      const double count = row.weight * row.cell->count, sum = count * row.cell->mean;
+      normal.add_outer(count, terms);
+      add_scaled(right, sum, terms);
       Stage& stage = stages_[row.stage];
       stage.count += count;
-      stage.sum += count * row.cell->mean;
-      add_scaled(stage.terms, count, row.terms);
+      stage.sum += sum;
+      add_scaled(stage.terms, count, terms);
     }
+    normal_ = normal;
+    right_ = right;
     discount_stage_means();
 
     const double centroid = normal_.rows[0][1] / normal_.rows[0][0];
@@ -100,39 +113,49 @@ class Regression {
   /// has its own variance, drawn toward the pooled one if it holds few observations, or few of a
   /// rare sign.
   [[nodiscard]] FitErrors errors(const Terms<3>& level, const Terms<3>& slope, double balance) {
-    FitErrors errors;
-    errors.freedom = count_ - parameters;
+    const Terms<3> coefficients = coefficients_;
     double scatter = 0;
-    for (const Row& row : rows_) scatter += row.weight * squared_residuals(row);
-    errors.variance = scatter / errors.freedom;
+    for (Row& row : rows_) {
+      row.miss = row.cell->mean - dot(coefficients, row.terms);
+      row.scatter = row.cell->scatter + row.cell->count * row.miss * row.miss;
+      scatter += row.weight * row.scatter;
+    }
+    const double freedom = count_ - parameters, pooled = scatter / freedom;
 
     const Terms<3> to_level = inverse_ * level, to_slope = inverse_ * slope;
-    const auto add_noise = [&](double variance, const Terms<3>& lever) {
-      const double on_level = dot(to_level, lever), on_slope = dot(to_slope, lever);
-      errors.level_variance += variance * on_level * on_level;
-      errors.covariance += variance * on_level * on_slope;
-      errors.slope_variance += variance * on_slope * on_slope;
+    for (Stage& stage : stages_) {
+      stage.residual = stage.variance = 0;
+      stage.on_level = dot(to_level, stage.terms);
+      stage.on_slope = dot(to_slope, stage.terms);
+    }
+    Terms<3> sums{};
+    const auto add_noise = [&sums](double variance, double on_level, double on_slope) {
+      add_scaled(sums, variance, {on_level * on_level, on_level * on_slope, on_slope * on_slope});
     };
-    const double few = 10 / (balance * balance), unbiased = count_ / errors.freedom;
-    for (Stage& stage : stages_) stage.residual = stage.variance = 0;
+    const double few = 10 / (balance * balance), unbiased = count_ / freedom, discount = discount_;
     for (const Row& row : rows_) {
-      const double count = row.cell->count;
-      const double each =
-          (unbiased * squared_residuals(row) + few * errors.variance) / (count + few);
-      const double variance = row.weight * row.weight * count * each;
+      const double count = row.cell->count, weighted = row.weight * count;
+      const double each = (unbiased * row.scatter + few * pooled) / (count + few);
+      const double variance = row.weight * weighted * each;
       Stage& stage = stages_[row.stage];
-      Terms<3> lever = row.terms;
-      add_scaled(lever, -discount_, stage.terms);
-      add_noise(variance, lever);
-      stage.residual += row.weight * count * residual(row);
+      add_noise(variance, dot(to_level, row.terms) - discount * stage.on_level,
+                dot(to_slope, row.terms) - discount * stage.on_slope);
+      stage.residual += weighted * row.miss;
       stage.variance += variance;
     }
-    add_noise(ridge_ * errors.variance, {0, 0, 1});
+    add_noise(ridge_ * pooled, to_level[2], to_slope[2]);
 
+    FitErrors errors{.freedom = freedom, .variance = pooled};
     measure_inflation(errors);
-    if (errors.inflation == 1) return errors;
-    const double common = (errors.inflation - 1) * (1 - discount_) * (1 - discount_);
-    for (const Stage& stage : stages_) add_noise(common * stage.variance, stage.terms);
+    if (const double common = (errors.inflation - 1) * (1 - discount) * (1 - discount);
+        common != 0) {
+      for (const Stage& stage : stages_) {
+        add_noise(common * stage.variance, stage.on_level, stage.on_slope);
+      }
+    }
+    errors.level_variance = sums[0];
+    errors.covariance = sums[1];
+    errors.slope_variance = sums[2];
     return errors;
   }
 
@@ -155,13 +178,9 @@ class Regression {
 
   struct Stage {
     double count = 0, sum = 0, residual = 0, variance = 0;
-    Terms<3> terms{};  // their weighted mean
+    Terms<3> terms{};                   // their weighted mean
+    double on_level = 0, on_slope = 0;  // what that moves the two combinations by
   };
-
-  [[nodiscard]] double squared_residuals(const Row& row) const {
-    const double miss = residual(row);
-    return row.cell->scatter + row.cell->count * miss * miss;
-  }
 
   // The slope is taken almost wholly from contrasts within stages. Noise that drifts cancels in
   // those, while between stages it is what moved the centre, and would pass for a slope. Only a

@@ -12,45 +12,9 @@
 #include "rmcore/solve/crossing.hpp"
 #include "rmcore/solve/domain.hpp"
 #include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/round.hpp"
 
 namespace rmcore::detail {
-
-/// A stage repeats one round of points: the centre `centres` times, then left and right.
-/// Each is evaluated twice in a row, which is what shows lag.
-struct Round {
-  double left = 0, centre = 0, right = 0;
-  std::uint64_t centres = 1;
-
-  /// Which of its points an evaluation of the stage gets.
-  [[nodiscard]] std::uint64_t slot(std::uint64_t index) const {
-    // Periods other than 3 are powers of two, which spares a division.
-    return centres == 1 ? index / 2 % 3 : index / 2 & (centres + 1);
-  }
-
-  /// The evaluations in a whole number of rounds, at least one.
-  [[nodiscard]] std::uint64_t nearest_size(double wanted) const {
-    const auto length = static_cast<double>(2 * (centres + 2));
-    return static_cast<std::uint64_t>(std::max(std::round(wanted / length), 1.0) * length);
-  }
-
-  /// -1 for the left wing, +1 for the right and 0 for any other point.
-  [[nodiscard]] double side_of(double x) const {
-    return (x == right ? 1 : 0) - (x == left ? 1 : 0);
-  }
-
-  template <class Visitor>
-  void visit(Visitor& field) {
-    field("round_left", left);
-    field("round_centre", centre);
-    field("round_right", right);
-    field("round_centres", centres);
-  }
-};
-
-/// Multiples of the golden ratio fill the unit interval evenly, however many are taken.
-[[nodiscard]] inline double golden_share(std::uint64_t index) {
-  return static_cast<std::uint32_t>(index * 0x9E3779B9U) * 0x1p-32;
-}
 
 /// A chart about the middle of the gap at the crossing.
 [[nodiscard]] inline Chart chart_at(const Domain& domain, const Crossing& crossing) {
@@ -95,8 +59,9 @@ struct Round {
     doubt = std::max(doubt, ratio > 0.5 && ratio < 2 ? 2 * error : width);
   }
   const double noise = std::sqrt((left.scatter + right.scatter) / (left.count + right.count));
-  const double grain = domain.integer() ? 1 : 2e-16 * std::abs(zero);
-  const double spread = std::max({doubt + 3 * noise / std::abs(slope), width * 1e-4, grain});
+  const double grain = domain.integer() ? 1 : epsilon<> * std::abs(zero);
+  const double closest = 1e-4 * width;  // lest a lucky straight stretch be trusted too far
+  const double spread = std::max({doubt + 3 * noise / std::abs(slope), closest, grain});
   if (!(spread < width / 4)) return quarter(left, right);
   // A zero right beside a site adds little, so the rest of the gap is halved as well.
   const auto wing = [&](const Cell& near_end, const Cell& far_end, double x) {
@@ -156,6 +121,7 @@ class Search {
     const bool lost = !crossing.limit(-1, z + 1) && !crossing.limit(+1, z + 1);
     constexpr double just_inside = 0.8;
 
+    // With no clear sign to go by, the ladder is climbed in some stages and sampled in the rest.
     const auto next = [&](int side, double clear) {
       const bool loud = end(side).louder_than(crossing.noise());
       if (std::isinf(nearest) || (lost && stage_ % 2 == 0) ||
@@ -166,7 +132,8 @@ class Search {
       const double stop = std::isinf(clear) && !loud ? next_rung(side) : end(side).x;
       // A flat side takes its scale from the other, in turn once, twice and three times as far.
       const double mirrored = nearest * static_cast<double>(1 + stage_ % 3);
-      const double x = chart.wing(side * std::min(just_inside * clear, mirrored));
+      const double own = std::isinf(clear) ? clear : just_inside * inner(crossing, chart, side, z);
+      const double x = chart.wing(side * std::min(own, mirrored));
       return side * (x - stop) > 0 ? stop : x;
     };
     const double left = next(-1, to_left), right = next(+1, to_right);
@@ -187,7 +154,7 @@ class Search {
   [[nodiscard]] bool at_cliff(const Crossing& crossing) const {
     const Cell &left = crossing.site(-1), &right = crossing.site(+1);
     const auto towers = [](const Cell& site, const Cell& other) {
-      return site.count > 1 && !site.mixed() && site.rms() > 30 * other.rms();
+      return site.count > 1 && !site.mixed() && site.rms() > cliff * other.rms();
     };
     return (towers(left, right) || towers(right, left)) && !domain_->adjacent(left.x, right.x);
   }
@@ -196,7 +163,7 @@ class Search {
   [[nodiscard]] bool stirred(int side) const {
     for (std::size_t rank = 0; rank < std::min<std::size_t>(3, sites_->size()); ++rank) {
       const Cell& site = from_end(*sites_, side, rank);
-      if (site.mixed() && site.scatter > 16 * calm_ * (site.count - 1)) return true;
+      if (site.mixed() && site.scatter > loud_variance * calm_ * (site.count - 1)) return true;
     }
     return false;
   }
@@ -209,19 +176,29 @@ class Search {
     const bool wary = stirred(side);
     if (wary && stage_ % 2 > 0) return last.x;
     const double steps = domain_->steps_to(side, last.x);
-    double growth = wary ? 1.5 : std::max(2.0, std::pow(std::max(steps, 1.0), 1.0 / 6));
+    constexpr double slowest = 1.5;
+    double growth = wary ? slowest : std::max(2.0, std::pow(std::max(steps, 1.0), 1.0 / 6));
     if (sites_->size() > 2) {
       const Cell& before = from_end(*sites_, side, 1);
       const double gain = 1 - last.mean / before.mean;
       const double earlier_gain = from_end(*sites_, side, 2).mean / before.mean - 1;
       const double noise = std::sqrt(before.scatter / before.count) / std::abs(before.mean);
       if (gain > std::max(2 * noise, earlier_gain)) {
-        growth = std::clamp(std::pow(gain, -0.25), 1.5, growth);
+        growth = std::clamp(std::pow(gain, -0.25), slowest, growth);
       }
     }
     const double rung = domain_->rung(side, std::max(steps * growth, 1.0));
     if (side * (rung - last.x) > 0) return rung;
     return domain_->integer() ? domain_->admit(last.x + side) : last.x;
+  }
+
+  // The reach, except that a ladder spanning decades is mostly descended by rank.
+  [[nodiscard]] double inner(const Crossing& crossing, const Chart& chart, int side,
+                             double z) const {
+    const std::size_t rank = crossing.limit(side, z).value_or(0);
+    const double clear = side * chart.offset(crossing.site(side, rank).x);
+    const double lower = side * chart.offset(crossing.site(side, rank * 2 / 3).x);
+    return lower < clear / 8 && stage_ % 3 > 0 ? lower : clear;
   }
 
   const Domain* domain_;

@@ -15,7 +15,7 @@ class SerialTest {
     products_ += product;
     squares_ += product * product;
     spread_ += residual * residual;
-    recent_ = 0.8 * recent_ + residual;
+    recent_ = memory * recent_ + residual;
   }
 
   void close_stage(double count) {
@@ -44,6 +44,8 @@ class SerialTest {
   }
 
  private:
+  static constexpr double memory = 0.8;  // about five residuals
+
   double recent_ = 0, products_ = 0, squares_ = 0, spread_ = 0;  // of the open stage
   double score_ = 0, carry_ = 0, weight_ = 0;
 };

@@ -18,7 +18,7 @@ class SharedDrawCheck {
   [[nodiscard]] bool watching() const { return !x_.empty() && !independent_; }
 
   /// Whether many rows were repeats within their call, and not one of them differed.
-  [[nodiscard]] bool echoing() const { return !independent_ && echoes_ >= 8; }
+  [[nodiscard]] bool echoing() const { return !independent_ && echoes_ >= many_echoes; }
 
   /// Whether two calls have agreed at a point. Until then, echoes prove no lack of noise.
   [[nodiscard]] bool reproduced() const { return reproduced_; }
@@ -75,6 +75,7 @@ class SharedDrawCheck {
   }
 
  private:
+  static constexpr std::uint64_t many_echoes = 8;
   static constexpr std::size_t nearby = 16;  // rows searched for a repeat
 
   std::vector<double> x_, y_;

@@ -14,6 +14,7 @@
 #include "rmcore/solve/cells.hpp"
 #include "rmcore/solve/domain.hpp"
 #include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/round.hpp"
 #include "rmcore/solve/search.hpp"
 #include "rmcore/solve/serial_test.hpp"
 #include "rmcore/solve/verdict.hpp"
@@ -82,7 +83,7 @@ class StagedMethod {
     round_.centre = domain.clamp(round_.centre);
     round_.right = domain.admit(round_.right);
     // Every stage grows with the run, so that their number grows as its logarithm.
-    size_ = round_.nearest_size(std::max(size, analysis.setting.total / 32));
+    size_ = round_.whole_rounds(std::max(size, analysis.setting.total / 32));
     const bool may_end = analysis.adjacent || exploring_;
     return !analysis.steady && (analysis.curve || !may_end);
   }

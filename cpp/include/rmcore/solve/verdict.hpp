@@ -80,6 +80,9 @@ inline void accept_zero_at_bound(const Cells& sites, const Domain& domain, Estim
   }
 }
 
+/// Fewer observations than this end no run, however narrow their interval.
+inline constexpr double fewest_to_stop = 50;
+
 /// A short run cannot show that its noise has a long memory, nor meet a rare outcome. So it stops
 /// only with a margin, which is gone by the time it is worth this many independent observations.
 [[nodiscard]] inline double caution(double independent) {
@@ -107,9 +110,10 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
   const double root = analysis.crossing.secant();
   set_root(estimate, root, interval, width / (2 * z));
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
+  // A jump under noise is pinned down to rounding error, and no further.
   estimate.final = analysis.varied && analysis.adjacent && !domain.integer() &&
                    width <= std::max(1e-13 * std::abs(root), 1e-28 * domain.first_step());
-  estimate.provisional = analysis.blurred || analysis.setting.total < 32;
+  estimate.provisional = analysis.blurred || analysis.setting.total < fewest_to_stop;
   estimate.caution = caution(analysis.setting.total);
 }
 
@@ -118,7 +122,7 @@ inline void report_curve(const LocalCurve& curve, Bounds<> interval, const Domai
   set_root(estimate, curve.root(), {domain.clamp(interval.low), domain.clamp(interval.high)},
            curve.standard_error());
   estimate.slope[0] = curve.slope_in_x();
-  estimate.provisional = curve.count < 50;
+  estimate.provisional = curve.count < fewest_to_stop;
   estimate.caution = caution(curve.count / std::max(curve.errors.inflation, 1.0));
 }
 
