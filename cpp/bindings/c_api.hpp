@@ -9,7 +9,7 @@ namespace rmcore::bindings::c_api {
 
 /// The C API lists functions of every signature under this type.
 template <class Function>
-PyCFunction as_c_function(Function* function) {
+PyCFunction as_c_function(Function* function) noexcept {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 /// Doubles in the shape of `samples`, with their axes in the same order in memory.
 py::array doubles_like(const py::array& samples) {
-  if (samples.ndim() > 1 && (samples.flags() & py::array::c_style) == 0) {
+  if (samples.ndim() > 1 &&
+      (static_cast<unsigned>(samples.flags()) & unsigned{py::array::c_style}) == 0) {
     return py::module_::import("numpy").attr("empty_like")(samples, py::dtype::of<double>());
   }
   // pybind11's constructor would take longer than the means of a hundred samples.

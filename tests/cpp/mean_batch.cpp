@@ -91,7 +91,8 @@ void running_options() {
 }  // namespace
 
 int main() {
-  constexpr std::size_t shapes[][2] = {{600'001, 1}, {33, 3}, {11, 1029}, {4100, 70}};
+  constexpr std::size_t shapes[][2] = {{600'001, 1}, {33, 3},    {300, 2},
+                                       {9, 5},       {11, 1029}, {4100, 70}};
   for (const auto& [rows, columns] : shapes) {
     for (const bool has_gaps : {false, true}) {
       check_shape(rows, columns, has_gaps, rmcore::SampleMean{});

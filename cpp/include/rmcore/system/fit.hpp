@@ -96,9 +96,9 @@ class Fit {
   /// With the directions that stand `excess` standard errors above noise.
   [[nodiscard]] Newton solve(double excess) const {
     const std::size_t rank = basis.rank(excess);
-    std::vector<Outer> terms;
+    std::vector<Outer> terms(rank);
     for (std::size_t k = 0; k < rank; ++k) {
-      terms.push_back({1 / basis.strength[k], basis.direction[k].data(), basis.unit[k].data()});
+      terms[k] = {1 / basis.strength[k], basis.direction[k].data(), basis.unit[k].data()};
     }
     Matrix undo = sum_of(terms, size()) * whiten;
     Vector move = scaled(-1, undo * residual);

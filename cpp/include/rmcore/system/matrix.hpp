@@ -84,7 +84,8 @@ void add_columns(std::span<double> sum, std::size_t count, Factor factor, Column
   for (std::size_t k = 0; k < count; ++k) {
     f[held] = factor(k);
     c[held] = column(k);
-    if (f[held] == 0 || ++held < 4) continue;
+    if (f[held] != 0) ++held;
+    if (held < 4) continue;
     for (std::size_t i = 0; i < sum.size(); ++i) {
       sum[i] += (f[0] * c[0][i] + f[1] * c[1][i]) + (f[2] * c[2][i] + f[3] * c[3][i]);
     }
@@ -95,7 +96,9 @@ void add_columns(std::span<double> sum, std::size_t count, Factor factor, Column
 
 /// sum += m * v
 inline void add_product(std::span<double> sum, const Matrix& m, View v) {
-  add_columns(sum, m.size, [v](std::size_t k) { return v[k]; }, [&m](std::size_t k) { return m[k].data(); });
+  add_columns(
+      sum, m.size, [v](std::size_t k) { return v[k]; },
+      [&m](std::size_t k) { return m[k].data(); });
 }
 
 [[nodiscard]] inline Vector operator*(const Matrix& m, View v) {
@@ -178,8 +181,8 @@ struct Outer {
 /// m' * m
 [[nodiscard]] inline Matrix gram(const Matrix& m) {
   const Matrix rows = transpose(m);
-  std::vector<Outer> terms;
-  for (std::size_t i = 0; i < m.size; ++i) terms.push_back({1, rows[i].data(), rows[i].data()});
+  std::vector<Outer> terms(m.size);
+  for (std::size_t i = 0; i < m.size; ++i) terms[i] = {1, rows[i].data(), rows[i].data()};
   return sum_of(terms, m.size);
 }
 

@@ -69,6 +69,7 @@ class Scatter {
     const std::size_t size = squares_.size();
     if (total_ == 0) return Matrix(size);
     std::vector<Outer> terms;
+    terms.reserve(batches_.size());
     for (const auto& [weight, deviation] : batches_) {
       terms.push_back({weight / total_, deviation.data(), deviation.data()});
     }

@@ -70,7 +70,7 @@ namespace rmcore::detail::system {
       weights * fit.response * newton.undo * (full_rank ? fit.response : fit.felt);
   const Matrix normal = gram(response);
   const Vector descent = scaled(-1, transpose(response) * (weights * fit.lack));
-  if (largest(descent) == 0) return descent;
+  if (largest(descent) == 0) return Vector(fit.size());
   Matrix penalty = gram(in_strides);
   for (std::size_t j = 0; j < fit.size(); ++j) penalty(j, j) += 1 / square(radius);
 
