@@ -93,7 +93,7 @@ class Search {
 
   /// While the sums all have one sign, climbs both ways. An end that leads away from the target is
   /// only sampled again, in case it looked so by chance. So is the most hopeful site that gave a
-  /// stray sign.
+  /// stray sign, and then the climb goes at half speed: heavy tails can hide a root just passed.
   [[nodiscard]] Round explore(double sign) const {
     const auto next = [&](int side) {
       return farther(end(side), end(-side)) ? end(side).x : next_rung(side);
@@ -108,6 +108,7 @@ class Search {
       round.centre = site.x;
       round.centres = 1;
     }
+    if (best > 0 && stage_ % 2 > 0) return {end(-1).x, round.centre, end(+1).x};
     return round;
   }
 

@@ -203,7 +203,8 @@ class StagedMethod {
     const double offset = wing_share * std::clamp(ideal, curve.radius / 2, radius);
     const auto wing = [&](int side) {
       // A side whose sign is still in doubt is sampled farther out.
-      const double x = chart.wing(side * offset * (analysis.sure(side, 1) ? 1 : 2.3));
+      const double push = analysis.sure(side, 1) ? 1 : analysis.sure(side) ? 1.7 : 2.3;
+      const double x = chart.wing(side * offset * push);
       // It stays off the bound, and ventures little past the sites so far.
       const Cell& end = from_end(analysis.sites, side);
       const double venture = end.louder_than(analysis.setting.noise) ? 1 : 1.5;

@@ -107,7 +107,16 @@ inline void conclude_by_signs(const Analysis& analysis, const Domain& domain, do
   const Bounds<> interval = bracket(analysis, drifting ? 3 * z : z);
   const double width = interval.high - interval.low;
   if (std::isinf(width)) return;
-  const double root = analysis.crossing.secant();
+  double root = analysis.crossing.secant();
+  if (analysis.blurred) {
+    // The gap at a blurred crossing is mostly chance. The middle of the doubt is steadier.
+    const Chart chart = chart_at(domain, analysis.crossing);
+    const auto doubt = [&](int side) { return reach(analysis.crossing, chart, side, 1.5); };
+    if (const double shift = doubt(+1) - doubt(-1); std::isfinite(shift)) {
+      root = chart.point(shift / 2);
+    }
+  }
+
   set_root(estimate, root, interval, width / (2 * z));
   if (!analysis.blurred) estimate.slope[0] = chord(analysis.crossing, domain);
   // A jump under noise is pinned down to rounding error, and no further.
