@@ -31,6 +31,7 @@ CFUNC = numba.cfunc("float64(float64, float64)")(shifted)
     [
         numba.njit(shifted),
         numba.njit(shifted, inline="always", fastmath=True),
+        numba.njit(lambda x, *shifts: x - shifts[0]),
         CFUNC,
         CFUNC.ctypes,
         LowLevelCallable(CFUNC.ctypes),

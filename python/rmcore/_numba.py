@@ -121,14 +121,14 @@ def _compile(
     first = types.int64 if integer else types.float64
     parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
     _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
-    call = _numba_codegen.inlined_call(jitted)
+    jitted, inlined = not_inlined(jitted), _numba_codegen.inlined
     read_parameters = _numba_codegen.column_reader(parameter_types)
     read_args = _numba_codegen.reader(arg_types)
 
     def one(x: float, data: Any, raised: Any) -> Any:
         arguments = (first(x), *read_args(data))
         try:
-            return np.float64(call(arguments))
+            return np.float64(inlined(jitted(*arguments)))
         except Exception:
             raised[0] = 1
             return math.nan
@@ -140,9 +140,9 @@ def _compile(
             arguments = (first(x[i]), *read_parameters(table, stride, i), *args)
             try:
                 if with_slope:
-                    y[i], slopes[i] = call(arguments)
+                    y[i], slopes[i] = inlined(jitted(*arguments))
                 else:
-                    y[i] = call(arguments)
+                    y[i] = inlined(jitted(*arguments))
             except Exception:
                 return i
         return count

@@ -13,29 +13,19 @@ from numba.extending import intrinsic
 _COUNTED = (types.Array, types.NumPyRandomGeneratorType)
 
 
-def inlined_call(jitted: Any) -> Any:
-    """Return a function that calls `jitted` with a tuple of arguments, and has LLVM inline it
-    whatever its size: passing a Generator takes as long as a draw from it."""
-    kind = numba.typeof(jitted)
+@intrinsic
+def inlined(_: Any, result: Any) -> Any:
+    """Return the result of a call, and have LLVM inline the calls so far whatever their size:
+    passing a Generator takes as long as a draw from it."""
 
-    def declare(typing: Any, arguments: Any) -> Any:
-        signature = typing.resolve_function_type(kind, tuple(arguments), {})
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            parts = zip(
-                cgutils.unpack_tuple(builder, values[0]), arguments, signature.args, strict=True
-            )
-            given = [context.cast(builder, *part) for part in parts]
-            block, before = builder.block, len(builder.block.instructions)
-            result = context.get_function(kind, signature)(builder, given)
-            for instruction in block.instructions[before:]:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        for block in builder.function.blocks:
+            for instruction in block.instructions:
                 if instruction.opname == "call":
                     instruction.attributes.add("alwaysinline")
-            return result
+        return arguments[0]
 
-        return signature.return_type(arguments), generate
-
-    return intrinsic(declare)
+    return result(result), generate
 
 
 def _pointer_to(kind: Any, address: Any, context: Any, builder: Any) -> Any:
