@@ -78,7 +78,7 @@ struct Side {
 /// they are written and in the Newton moves that they imply, which get a second, stricter look.
 [[nodiscard]] inline bool passes_target(const Fit& fit) {
   return fit.exact() || leaves_zero(fit, Matrix(fit.size(), 1), 2.5) ||
-         leaves_zero(fit, fit.frame * fit.newton.undo, 3);
+         leaves_zero(fit, fit.frame * fit.newton.undo, 4);
 }
 
 }  // namespace rmcore::detail::system

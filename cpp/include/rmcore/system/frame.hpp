@@ -57,7 +57,8 @@ template <class Factor>
   // Far from the root, probes should change an equation by a good part of what it lacks.
   Vector floor(size);
   for (std::size_t i = 0; i < size; ++i) {
-    const double lack = std::abs(fit.lack[i]) - 2 * fit.sd(i) / std::sqrt(fit.level.count);
+    const double distance = std::min(std::abs(fit.lack[i]), std::abs(fit.level.y[i]));
+    const double lack = distance - 2 * fit.sd(i) / std::sqrt(fit.level.count);
     floor[i] = std::hypot(fit.floor[i], 0.33 * std::max(lack, 0.0) / strength);
   }
   const Matrix whiten = whitener(fit.noise, fit.noise_dof, floor);
