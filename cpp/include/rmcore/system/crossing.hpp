@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "rmcore/system/curvature.hpp"
 #include "rmcore/system/evidence.hpp"
 #include "rmcore/system/fit.hpp"
 #include "rmcore/system/matrix.hpp"
@@ -74,11 +75,16 @@ struct Side {
   return true;
 }
 
-/// Curvature may just cancel the slope on one side. It seldom does so both in the equations as
-/// they are written and in the Newton moves that they imply, which get a second, stricter look.
+/// The equations as they are written give the better test, but a mixture of them may still only
+/// tend to its target. Scouts then go far beyond what the slope foretells, and only the Newton
+/// moves can show a root. They also serve where curvature happens to cancel an equation's slope.
 [[nodiscard]] inline bool passes_target(const Fit& fit) {
-  return fit.exact() || leaves_zero(fit, Matrix(fit.size(), 1), 2.5) ||
-         leaves_zero(fit, fit.frame * fit.newton.undo, 4);
+  constexpr double margin = 2.5;
+  constexpr double margin_of_moves = 4;  // since the Jacobian's error leaks other slopes into them
+  const bool steep = largest(compare_secants(fit).ratios) > fit.basis.ratio(fit.size() - 1) + 2;
+  if (fit.exact()) return !steep;
+  return (!steep && leaves_zero(fit, Matrix(fit.size(), 1), margin)) ||
+         leaves_zero(fit, fit.frame * fit.newton.undo, margin_of_moves);
 }
 
 }  // namespace rmcore::detail::system

@@ -43,7 +43,6 @@ struct Course {
 /// Whether the slope is too curved to prove a root. So it is where an equation only tends to its
 /// target or levels off short of it, and along a curved valley of equally good points.
 [[nodiscard]] inline bool mostly_curvature(const Fit& fit, Course course) {
-  if (largest(compare_secants(fit).ratios) > fit.basis.ratio(fit.size() - 1) + 2) return true;
   const double bend = largest(bends(fit, 0));
   // At a bend of 1 a pair of probes has a flat side. A search that has spent a good part of the
   // run at the target has more than the slope to go by.
