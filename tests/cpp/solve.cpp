@@ -147,6 +147,14 @@ void stops_on_its_tolerance(Noise& noise) {
   CHECK(zero.status == Status::tolerance_not_met && std::abs(zero.root) < 0.05);
 }
 
+void holds_its_points_for_a_state_that_lags(Noise& noise) {
+  for (const double memory : {0.8, 0.95}) {
+    double state = 0;
+    const auto g = [&](double x) { return state = memory * state + 3 - x + noise.normal(); };
+    CHECK(near_the_limit(solve(g, 1.0, {.max_evals = 50'000}), 3, 1));
+  }
+}
+
 void has_the_tabulated_critical_values() {
   using rmcore::detail::normal_critical, rmcore::detail::student_critical;
   CHECK_NEAR(normal_critical(0.95), 1.959963984540054, 1e-12);
@@ -169,5 +177,6 @@ int main() {
   stops_on_its_tolerance(noise);
   never_takes_a_coin_for_a_pole(noise);
   never_takes_a_few_lucky_draws_for_a_step(noise);
+  holds_its_points_for_a_state_that_lags(noise);
   has_the_tabulated_critical_values();
 }

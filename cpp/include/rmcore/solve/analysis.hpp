@@ -199,11 +199,12 @@ struct Analysis {
   // could reach it.
   [[nodiscard]] double level_for(const LocalCurve& fit) const {
     const double evenness = fit.balance * std::sqrt(fit.balance);
-    return std::clamp(2.45 + std::log10(setting.total * evenness / 1000), least_level, 2.8);
+    return std::clamp(2.45 + std::log10(setting.total * evenness / 1000), 1.0, 2.8);
   }
 
   [[nodiscard]] double evidence_by(const LocalCurve& fit, const Domain& domain, int side) const {
-    const double far = domain.clamp(fit.point(fit.zero + 1.5 * side * wing_share));
+    // Weights grow with distance, as the signal does. That of a rare outcome levels off sooner.
+    const double far = domain.clamp(fit.point(fit.zero + (0.7 + fit.balance) * side * wing_share));
     const double seen = crossing.evidence_past(fit.root(), far);
     const double room = std::abs(domain.bound(side) - fit.root());
     if (room > 1.5 * wing_share * fit.radius) return seen;
