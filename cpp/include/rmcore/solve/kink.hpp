@@ -73,9 +73,10 @@ class Corner {
                                        const LocalCurve& curve, double z) {
   // A kink looks the same at every scale, so the earlier, wider wings help to show it.
   constexpr double wider = 2.2;
-  // About one smooth run in twenty passes for a hint. The kinks that do not are those whose
-  // intervals miss most often, for which the others make up with a higher level.
-  constexpr double hint = 1.7, higher_level = 1.15;
+  // Scores of sharpness. Smooth runs often reach a hint, so it earns only part of the widening.
+  constexpr double hint = 1.4, proof = 2.9, least_share = 0.4;
+  // The kinks that stay hidden are those whose intervals miss most often. The rest make up for it.
+  constexpr double higher_level = 1.15;
 
   const double root = curve.root(), radius = wider * curve.radius;
   CurveFit smooth(regression, domain);
@@ -88,9 +89,11 @@ class Corner {
   if (!(unexplained * std::abs(corner.sharpness(0)) > hint / 2)) return root;
   const double stride = std::max(curve.standard_error() / radius, 0.005);
   const double zero = corner.seek(0, 0, stride), sharpness = corner.sharpness(zero);
-  if (!(unexplained * std::abs(sharpness) > hint)) return root;
+  const double belief = (unexplained * std::abs(sharpness) - hint) / (proof - hint);
+  if (!(belief > 0)) return root;
   const double end = corner.seek(zero, std::copysign(higher_level * z, sharpness), stride);
-  return std::isnan(end) ? root : wide->point(end);
+  return std::isnan(end) ? root
+                         : wide->point(end * std::lerp(least_share, 1.0, std::min(belief, 1.0)));
 }
 
 }  // namespace rmcore::detail

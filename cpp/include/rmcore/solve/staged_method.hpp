@@ -201,9 +201,12 @@ class StagedMethod {
 
     const Chart chart = domain.chart(root, radius);
     const double offset = wing_share * std::clamp(ideal, curve.radius / 2, radius);
+    // A bend that is large for the rise of g is a kink or is chance. Wider wings soon tell which.
+    const double rise = std::abs(curve.slope) / std::sqrt(curve.errors.variance);
+    const double spread = curve.count > 1000 && curve.unexpected_bend > 1.2 * rise ? 1.5 : 1;
     const auto wing = [&](int side) {
       // A side whose sign is still in doubt is sampled farther out.
-      const double push = analysis.sure(side, 1) ? 1 : analysis.sure(side) ? 1.7 : 2.3;
+      const double push = analysis.sure(side, 1) ? spread : analysis.sure(side) ? 1.7 : 2.3;
       const double x = chart.wing(side * offset * push);
       // It stays off the bound, and ventures little past the sites so far.
       const Cell& end = from_end(analysis.sites, side);
