@@ -239,6 +239,6 @@ def test_files_of_every_version_open_and_go_on(kind, version):
     solver = rm.Solver.load(TESTS / "fixtures" / f"solve_{kind}_v{version}.json")
     before = solver.result()
     assert before.function_calls == 1001
-    after = solver.run(line, max_evals=4000)
+    after = solver.run(line, max_evals=16_000)
     np.testing.assert_allclose([before.root, after.root], 3, atol=0.2)
-    assert np.all(after.stderr < 0.7 * before.stderr)
+    assert np.all(after.stderr < 0.5 * before.stderr)

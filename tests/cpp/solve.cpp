@@ -1,5 +1,6 @@
 // The answers of `solve`, and its reasons when there is none.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -135,9 +136,15 @@ void never_takes_a_few_lucky_draws_for_a_step(Noise& noise) {
 
 void stops_on_its_tolerance(Noise& noise) {
   const auto line = [&](double x) { return x - 3 + noise.normal(); };
-  const auto met = solve(line, 1.0, {.rtol = 0.01});
-  CHECK(met.converged() && met.interval.high - met.interval.low <= 0.02 * met.root);
-  CHECK(met.evaluations < 12'800);  // three times (1.96 / 0.03)^2
+  std::array<std::uint64_t, 40> spent{};
+  for (std::uint64_t& evaluations : spent) {
+    const auto met = solve(line, 1.0, {.rtol = 0.01});
+    CHECK(met.converged() && met.interval.high - met.interval.low <= 0.02 * met.root);
+    evaluations = met.evaluations;
+  }
+  std::ranges::sort(spent);
+  CHECK(spent[20] < 7'300);   // 1.7 times (1.96 / 0.03)^2
+  CHECK(spent[37] < 12'800);  // and 95% of runs within three times
 
   const auto missed = solve(line, 1.0, {.atol = 0.002, .max_evals = 10'000});
   CHECK(missed.status == Status::tolerance_not_met && missed.evaluations == 10'000);
