@@ -241,4 +241,4 @@ def test_files_of_every_version_open_and_go_on(kind, version):
     assert before.function_calls == 1001
     after = solver.run(line, max_evals=16_000)
     np.testing.assert_allclose([before.root, after.root], 3, atol=0.2)
-    assert np.all(after.stderr < 0.5 * before.stderr)
+    assert np.all(after.stderr < 0.35 * before.stderr)  # a quarter in theory

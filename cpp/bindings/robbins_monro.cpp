@@ -38,6 +38,8 @@ auto paced(G g, Interrupts& interrupts) {
 /// One call from Python, with a `rmcore._batch.Problems` and a `rmcore._robbins_monro.Plan`.
 /// Each way to run it returns a `rmcore._batch.Outcome`.
 class Runs {
+  using Many = Batch<std::int64_t>;
+
  public:
   Runs(const py::tuple& problems, const py::tuple& plan)
       : guard_(problems),
@@ -54,8 +56,8 @@ class Runs {
       x0_ = problems[1].cast<double>();
       options_.bounds = {problems[2].cast<double>(), problems[3].cast<double>()};
     } else {
-      batch_.emplace(problems);
-      if (options_.average) root_ = Doubles(batch_->shape);
+      const Many& batch = batch_.emplace(problems);
+      if (options_.average) root_ = Doubles(batch.shape);
     }
   }
 
@@ -73,7 +75,7 @@ class Runs {
   py::tuple on_compiled(py::handle compiled) {
     const CompiledTarget prototype(compiled, interrupts_);
     if (!batch_) return alone(prototype, true);
-    return independently(TargetCost::unknown, 0, [&](const RobbinsMonroTask& task) {
+    return independently(*batch_, TargetCost::unknown, 0, [&](const RobbinsMonroTask& task) {
       CompiledTarget target = prototype;
       const run_steps::Callable<CompiledTarget> observe{target, task.block};
       return run_steps::advance_task(task, observe, run_kernels().step);
@@ -84,7 +86,7 @@ class Runs {
   py::tuple on_python(py::handle g, py::handle args, py::handle rng) {
     PythonTarget target(g, args, rng, "g");
     const py::tuple outcome =
-        batch_ ? in_lockstep(target) : alone(paced(std::ref(target), interrupts_), false);
+        batch_ ? in_lockstep(*batch_, target) : alone(paced(std::ref(target), interrupts_), false);
     return py::make_tuple(outcome, target.calls(), target.cause());
   }
 
@@ -116,7 +118,7 @@ class Runs {
       return alone(paced(run_steps::OneRun(target, seed, normals), interrupts_), true);
     }
     const auto advance = run_kernels().advance(target);
-    return independently(TargetCost::builtin, seed, [&](const RobbinsMonroTask& task) {
+    return independently(*batch_, TargetCost::builtin, seed, [&](const RobbinsMonroTask& task) {
       const bool goes_on = advance(target, task);
       interrupts_.count(static_cast<std::int64_t>(task.block.count * task.sizes.size()));
       return goes_on;
@@ -124,21 +126,22 @@ class Runs {
   }
 
   template <class Advance>
-  py::tuple independently(TargetCost cost, std::uint64_t seed, const Advance& advance) {
+  py::tuple independently(Many& batch, TargetCost cost, std::uint64_t seed,
+                          const Advance& advance) {
     const auto fill = [&](std::int64_t k, std::span<double> sizes) {
       schedule_.fill(k, sizes);
       return true;
     };
-    const RobbinsMonroJob whole = job(seed);
+    const RobbinsMonroJob whole = job(batch, seed);
     {
       const py::gil_scoped_release released;
       run_robbins_monro_job(whole, cost, interrupts_.execution(threads_), fill, advance);
     }
-    return batch_->outcome(root_);
+    return batch.outcome(root_);
   }
 
-  py::tuple in_lockstep(PythonTarget& target) {
-    const std::span<const py::ssize_t> shape = batch_->shape;
+  py::tuple in_lockstep(Many& batch, PythonTarget& target) {
+    const std::span<const py::ssize_t> shape = batch.shape;
     const auto type = py::dtype::of<double>();
     LentArray lent;
     py::handle x;
@@ -147,22 +150,21 @@ class Runs {
       x = array;
       return static_cast<double*>(array.mutable_data());
     };
-    const Workspace workspace(RobbinsMonroLockstep::workspace_for(batch_->size));
-    RobbinsMonroLockstep lockstep(job(0), workspace.numbers, next_x(), {.threads = threads_},
+    const Workspace workspace(RobbinsMonroLockstep::workspace_for(batch.size));
+    RobbinsMonroLockstep lockstep(job(batch, 0), workspace.numbers, next_x(), {.threads = threads_},
                                   run_kernels().step);
-    for (std::int64_t k = 1; batch_->size > 0; ++k) {
+    for (std::int64_t k = 1; batch.size > 0; ++k) {
       const double size = options_.schedule(k);
       const Doubles y = target.array(target.call(x), x, shape);
       guard_.check();
       if (!lockstep.advance(y.data(), size, next_x())) break;
-      interrupts_.count(static_cast<std::int64_t>(batch_->size));
+      interrupts_.count(static_cast<std::int64_t>(batch.size));
       interrupts_.poll();
     }
-    return batch_->outcome(root_);
+    return batch.outcome(root_);
   }
 
-  RobbinsMonroJob job(std::uint64_t seed) {
-    auto& batch = *batch_;
+  RobbinsMonroJob job(Many& batch, std::uint64_t seed) {
     RobbinsMonroPlan plan = options_.plan();
     for (const Column side : {batch.low, batch.high}) {
       plan.bounded = plan.bounded || side.each != nullptr || std::isfinite(side.shared);
@@ -188,7 +190,7 @@ class Runs {
   double* trace_x_;
   double* trace_y_;
   double x0_ = 0;
-  std::optional<Batch<std::int64_t>> batch_;  // none for one run
+  std::optional<Many> batch_;  // none for one run
   py::object root_ = py::none();
   Interrupts interrupts_;
 };
