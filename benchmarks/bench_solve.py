@@ -37,7 +37,7 @@ def bare_calls(evaluations):
 
 
 def solver(g, evaluations, x0=1.0, **options):
-    return lambda: rm.solve(g, x0, max_evals=evaluations, progress=False, **options).root
+    return lambda: rm.solve(g, x0, max_evals=evaluations, rng=0, progress=False, **options).root
 
 
 def line(x, rng):
@@ -112,7 +112,7 @@ def rows():
         ("1,000 evaluations", 10**3, {}),
         ("bounds and a trace", 10**4, {"bounds": (0, None), "trace": True}),
     ]:
-        ours = solver(line, n, rng=0, **options)
+        ours = solver(line, n, **options)
         yield row(f"solve, target with rng, {name}", ours, by_hand(line, 1.0, n), n)
 
     n = 10**4
@@ -125,8 +125,8 @@ def rows():
     for d in (3, 10, 50):
         n, x0 = 1000 * d, np.ones(d)
         for kind, ours in {
-            "Python": solver(lines, n, x0, rng=0),
-            "vectorized": solver(lines, n, x0, rng=0, vectorized=True),
-            "Numba": solver(compiled_lines, n, x0, rng=0),
+            "Python": solver(lines, n, x0),
+            "vectorized": solver(lines, n, x0, vectorized=True),
+            "Numba": solver(compiled_lines, n, x0),
         }.items():
             yield row(f"solve, {d} unknowns, {kind} target", ours, by_hand(lines, x0, n), n, d)
