@@ -77,8 +77,8 @@ def update_rows():
         lambda: feed(rm.Mean(Constant(STEP)), x).value,
         {"river `EWMean`": lambda: feed(stats.EWMean(STEP), x).get()},
     )
-    for width in 4, 10_000:
-        table = draw(300, width)
+    for rows, width in (300, 4), (300, 10_000), (30, 300_000):
+        table = draw(rows, width)
         yield Row(
             f"`Mean.update`, vectors of {width:,}",
             lambda table=table: feed(rm.Mean(), table).variance,
@@ -141,7 +141,8 @@ def extend_rows():
         yield per_value(name, x, lambda x=x: extended(x).value, {"`np.mean`": x.mean}, goal=1)
     yield variance_row("100 values", draw(100))
     yield variance_row("1,000 values", draw(1000))
-    yield variance_row("100 x 10", draw(100, 10))
+    for rows, columns in (10, 3), (100, 10), (3, 100_000):
+        yield variance_row(f"{rows} x {columns:,}", draw(rows, columns))
     yield variance_row("1e6 values", draw(10**6))
     yield variance_row("float32", draw(USUAL).astype(np.float32), rtol=1e-6)
     yield variance_row("int64", rng.integers(0, 1000, USUAL))
