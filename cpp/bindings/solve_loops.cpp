@@ -206,15 +206,14 @@ NanPoint run_builtin(Engine& engine, const py::tuple& description, std::uint64_t
   Numbers normals;
   return with_builtin_target(description, columns, [&](const auto& g) {
     const py::gil_scoped_release released;
-    const auto& evaluate = kernels::active<kernels::TargetKernels>();
+    const auto& table = kernels::active<kernels::TargetKernels>();
     return in_batches(engine, stream, false, [&](std::uint64_t first, In x, Out y) {
       interrupts.poll();
       const std::size_t step = d == 1 ? x.size() : d;
       normals.resize(x.size());
-      evaluate.normals(seed, first * d, normals);
+      table.normals(seed, first * d, normals);
       for (std::size_t at = 0; at < x.size(); at += step) {
-        evaluate(g, x.subspan(at, step), y.subspan(at, step));
-        for (std::size_t i = 0; i < step; ++i) y[at + i] += g.noise[i] * normals[at + i];
+        table.evaluate(g)(g, x.subspan(at, step), &normals[at], y.subspan(at, step));
       }
     });
   });

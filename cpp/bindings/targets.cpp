@@ -7,11 +7,14 @@
 namespace rmcore::bindings {
 namespace {
 
-Doubles evaluate(const py::tuple& description, py::handle x, py::ssize_t count) {
+Doubles evaluate(const py::tuple& description, py::handle x, py::handle normals,
+                 py::ssize_t count) {
   Doubles y(count);
   Columns columns(static_cast<std::size_t>(count));
   with_builtin_target(description, columns, [&](const auto& target) {
-    kernels::active<kernels::TargetKernels>()(target, columns(x), mutable_view(y));
+    const double* const drawn = normals.is_none() ? nullptr : columns(normals).each;
+    kernels::active<kernels::TargetKernels>().evaluate(target)(target, columns(x), drawn,
+                                                               mutable_view(y));
   });
   return y;
 }

@@ -1,17 +1,22 @@
 #include "kernels/targets.hpp"
 
 #include "kernels/dispatch.hpp"
+#include "rmcore/tiles.hpp"
 
 namespace rmcore::kernels {
 namespace {
 
 template <class Target>
-void evaluate(const Target& target, Column x, std::span<double> y) {
+void evaluate(const Target& target, Column x, const double* normals, std::span<double> y) {
   using L = lanes::Native;
-  for (std::size_t first = 0; first < y.size(); first += lanes::width<L>) {
-    const std::size_t count = y.size() - first;
-    lanes::store(&y[first], target.template at<L>(first, count)(x.load<L>(first, count)), count);
-  }
+  lanes::for_each_vector(y.size(), [&](std::size_t first, std::size_t count) {
+    L values = target.template at<L>(first, count)(x.load<L>(first, count));
+    if (normals != nullptr) {
+      values +=
+          target.noise.template load<L>(first, count) * lanes::load<L>(normals + first, count);
+    }
+    lanes::store(&y[first], values, count);
+  });
 }
 
 }  // namespace

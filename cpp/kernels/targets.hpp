@@ -1,4 +1,4 @@
-// Evaluates a builtin target at one point for each problem, and draws its noise apart.
+// Evaluates a builtin target at one point for each problem, and draws its noise.
 #pragma once
 
 #include <span>
@@ -9,12 +9,16 @@
 namespace rmcore::kernels {
 
 struct TargetKernels {
-  void (*polynomial)(const Polynomial&, Column x, std::span<double> y);
-  void (*tanh)(const Tanh&, Column x, std::span<double> y);
+  /// `normals` is null for no noise, or has a standard normal for each problem.
+  template <class Target>
+  using Evaluate = void (*)(const Target&, Column x, const double* normals, std::span<double> y);
+
+  Evaluate<Polynomial> polynomial;
+  Evaluate<Tanh> tanh;
   random::Fill normals;
 
-  void operator()(const Polynomial& g, Column x, std::span<double> y) const { polynomial(g, x, y); }
-  void operator()(const Tanh& g, Column x, std::span<double> y) const { tanh(g, x, y); }
+  [[nodiscard]] Evaluate<Polynomial> evaluate(const Polynomial& /*g*/) const { return polynomial; }
+  [[nodiscard]] Evaluate<Tanh> evaluate(const Tanh& /*g*/) const { return tanh; }
 };
 
 }  // namespace rmcore::kernels

@@ -46,11 +46,10 @@ class _Formula:
         """Return one observation at each x. Any noise is drawn from `rng`."""
         points = _arguments.real_values(x, "x")
         shape = _arguments.common_shape({"x": points} | self._columns)
-        y = evaluate(self._describe(shape), _arguments.column(points, shape), math.prod(shape))
-        y = y.reshape(shape)
-        if self._noisy:
-            y += self.noise * _arguments.generator(rng).standard_normal(shape)
-        return y if shape else float(y)
+        count = math.prod(shape)
+        normals = _arguments.generator(rng).standard_normal(count) if self._noisy else None
+        y = evaluate(self._describe(shape), _arguments.column(points, shape), normals, count)
+        return y.reshape(shape) if shape else float(y[0])
 
 
 class Polynomial(_Formula):
