@@ -85,7 +85,7 @@ struct Neighbour {
   const Stage* stage;
   std::size_t age;  // 0 for the newest stage
   Cell level;
-  Vector middle;  // the offset of its centre
+  Vector middle;     // the offset of its centre
   Vector offset;     // the same in frames
   double closeness;  // from 1 down to 0
   std::vector<Chord> probes = {};
@@ -104,7 +104,11 @@ struct Neighbour {
     Vector offset = to_frame * middle;
     const double distance = norm(offset) / neighbourhood;
     if (!level.usable() || !(distance <= 3)) continue;
-    Neighbour near{&stage, age, std::move(level), std::move(middle), std::move(offset),
+    Neighbour near{&stage,
+                   age,
+                   std::move(level),
+                   std::move(middle),
+                   std::move(offset),
                    1 / (1 + square(square(distance)))};
     for (std::size_t j = 0; j < to_frame.size; ++j) {
       near.probes.emplace_back(stage.probes().subspan(2 * j, 2), atlas, to_frame);

@@ -40,7 +40,9 @@ namespace rmcore::detail::system {
   for (std::size_t j = 0; j < m.size; ++j) {
     const std::span<double> column = lower[j].subspan(j);
     add(column, 1, m[j].subspan(j));
-    add_columns(column, j, [&](std::size_t k) { return -lower(j, k); }, [&](std::size_t k) { return &lower(j, k); });
+    add_columns(
+        column, j, [&](std::size_t k) { return -lower(j, k); },
+        [&](std::size_t k) { return &lower(j, k); });
     scale(column, 1 / std::sqrt(column[0]));
   }
   return lower;
@@ -52,7 +54,9 @@ namespace rmcore::detail::system {
   Matrix result(m.size, 1);
   for (std::size_t j = m.size; j-- > 0;) {
     const std::span<double> column = result[j].subspan(j);
-    add_columns(column, m.size - 1 - j, [&](std::size_t k) { return -lower(j + 1 + k, j); }, [&](std::size_t k) { return &result(j, j + 1 + k); });
+    add_columns(
+        column, m.size - 1 - j, [&](std::size_t k) { return -lower(j + 1 + k, j); },
+        [&](std::size_t k) { return &result(j, j + 1 + k); });
     scale(column, 1 / lower(j, j));
   }
   return result;
