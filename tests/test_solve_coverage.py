@@ -85,3 +85,9 @@ def test_a_state_that_lags_behind_x_is_solved_near_the_limit(accuracy, name):
     assert total.cost < 3
     assert total.width < 1.9
     assert total.failed < 0.1
+
+
+def test_a_tolerance_does_not_end_a_run_on_a_handful_of_rare_outcomes(accuracy):
+    problem = named(accuracy.PROBLEMS, "coin at 99%")
+    score = accuracy.measure(problem, problem.starts[0], 1_000, 600, by_tolerance=True)
+    assert score.covers > least_coverage(600)

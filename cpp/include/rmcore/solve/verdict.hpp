@@ -132,7 +132,8 @@ inline void report_curve(const LocalCurve& curve, Bounds<> interval, const Domai
            curve.standard_error());
   estimate.slope[0] = curve.slope_in_x();
   estimate.provisional = curve.count < fewest_to_stop;
-  estimate.caution = caution(curve.count / std::max(curve.errors.inflation, 1.0));
+  const double worth = curve.count * curve.balance / std::max(curve.errors.inflation, 1.0);
+  estimate.caution = caution(worth);
 }
 
 inline void conclude_by_curve(const Analysis& analysis, const LocalCurve& curve,
