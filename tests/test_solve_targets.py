@@ -105,6 +105,12 @@ def test_builtin_targets(g, root, limit, on_each_instruction_set):
     assert rm.solve(g, 1.0, rng=1).root != results[0].root
 
 
+@pytest.mark.parametrize("x0", [1.0, [1.0]])
+def test_a_builtin_with_one_parameter_in_an_array_is_one_problem(x0):
+    result = rm.solve(rm.targets.Tanh(np.array([2.0]), noise=0.1), x0, rng=0)
+    np.testing.assert_allclose(result.root, 2, atol=0.01)
+
+
 def test_a_builtin_with_array_parameters_is_a_system():
     g = rm.targets.Polynomial([[-1, -2, -3], 1], noise=[0.1, 0.1, 1])
     result = rm.solve(g, np.zeros(3), rng=0)

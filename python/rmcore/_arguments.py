@@ -182,6 +182,13 @@ def column(values: Column, shape: Shape) -> Column:
     return filled(values, shape)
 
 
+def is_column(values: Column, shape: Shape) -> bool:
+    """Whether `column` would return these values as they are."""
+    if isinstance(values, float):
+        return True
+    return values.size != 1 and values.shape == shape and values.flags.carray
+
+
 def filled(values: NDArray[Any], shape: Shape) -> NDArray[Any]:
     """Return the values broadcast to this shape, and contiguous."""
     return contiguous(values if values.shape == shape else np.broadcast_to(values, shape))

@@ -30,10 +30,7 @@ class _Formula:
         self._noisy = bool(np.any(self.noise))
         self._columns = self._parameters | {"noise": self.noise}
         self.shape = _arguments.common_shape(self._columns)
-        self._is_laid_out = all(
-            isinstance(v, float) or (v.shape == self.shape and v.flags.carray)
-            for v in self._columns.values()
-        )
+        self._is_laid_out = all(_arguments.is_column(v, self.shape) for v in self._columns.values())
 
     def _describe(self, shape: Shape) -> _Description:
         """Return the target as the bindings take it, for problems of this shape."""
