@@ -26,7 +26,7 @@ lint: .venv/group-build .venv/group-test .venv/group-lint
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P $(JOBS) -I{} $(BIN)/clang-tidy --quiet {} -- \
-	  -std=c++20 -Icpp/include -Icpp -DRMCORE_KERNEL_ISA=baseline \
+	  -std=c++20 -Icpp/include -Icpp -Itests/cpp -DRMCORE_KERNEL_ISA=baseline \
 	  $$($(BIN)/python -m pybind11 --includes | sed 's/-I/-isystem /g')
 
 # For the threaded drivers: make sanitize SANITIZERS=thread

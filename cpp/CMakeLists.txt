@@ -17,7 +17,8 @@ if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64"
   add_compile_definitions(RMCORE_X86_KERNELS)
 endif()
 
-file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  bindings/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 
@@ -25,7 +26,13 @@ list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.cpp$")
 pybind11_add_module(_core NO_EXTRAS ${binding_sources} kernels/dispatch.cpp)
 
 # Every file would compile pybind11's own functions again, which takes longer than all of ours.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+# So each subject is compiled as one unit, and so is what they share.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS binding_sources)
+  string(REGEX MATCH "^bindings/(mean|newton|robbins_monro|solve)?" subject ${source})
+  string(MAKE_C_IDENTIFIER ${subject} subject)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${subject})
+endforeach()
 
 # Oldest set first: of the copies of a shared inline function, the linker keeps the first.
 foreach(isa IN LISTS instruction_sets)
