@@ -3,6 +3,8 @@
 
 #include <limits>
 
+#include "rmcore/requirements.hpp"
+
 namespace rmcore::detail {
 
 template <class T = double>

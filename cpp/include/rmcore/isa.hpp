@@ -1,6 +1,8 @@
 // What the compiler and the instruction set offer, as macros.
 #pragma once
 
+#include "rmcore/requirements.hpp"
+
 // Code whose machine instructions depend on compiler flags lives in an inline namespace of this
 // name, so that the linker cannot hand a file built for one instruction set another's copy.
 #ifndef RMCORE_ISA
