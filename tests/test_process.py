@@ -104,3 +104,18 @@ def test_calls_and_steps_leave_no_memory_behind(x0):
     before, after = kept(), kept()
     tracemalloc.stop()
     assert after - before < 5000
+
+
+def test_a_long_run_after_a_subinterpreter_has_existed():
+    """From then on `PyGILState_Check` says yes on every thread."""
+    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+    finished = python(f"""
+import _thread, threading, {name} as interpreters, rmcore as rm
+interpreters.destroy(interpreters.create())
+threading.Timer(0.3, _thread.interrupt_main).start()
+try:
+    rm.robbins_monro(rm.targets.Polynomial([-1, 1], noise=1), 0.0, max_iter=10**15)
+except KeyboardInterrupt:
+    print("interrupted")
+""")
+    assert finished.stdout.strip() == "interrupted", finished.stderr

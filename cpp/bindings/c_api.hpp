@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
+#include <stdexcept>
 
 #include "bindings/module.hpp"
 
@@ -18,10 +20,18 @@ template <class Call>
 PyObject* translating_exceptions(const Call& call) {
   try {
     return call().release().ptr();
-  } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::logic_error& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
   }
+  return nullptr;
 }
 
 /// Passes the arguments of a quick method on to the Python method that takes every case.

@@ -45,6 +45,16 @@ double with_array_and_data(double x, void* data, Call* call) {
 
 void* address(py::handle integer) { return PyLong_AsVoidPtr(integer.ptr()); }
 
+/// Several times quicker than pybind11's guard where this thread has the GIL already.
+struct HeldGil {
+  HeldGil() = default;
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state); }
+
+  PyGILState_STATE state = PyGILState_Ensure();
+};
+
 }  // namespace
 
 CompiledTarget::Points CompiledTarget::Points::part(std::size_t first, std::size_t size) const {
@@ -59,18 +69,19 @@ CompiledTarget::Points CompiledTarget::Points::part(std::size_t first, std::size
 CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
     : compiled_(compiled),
       data_(address(compiled.attr("data"))),
-      swallowed_(static_cast<const int*>(address(compiled.attr("swallowed_flag")))),
+      swallowed_(static_cast<const int*>(address(compiled.attr("flag_address")))),
       parameters_(compiled.attr("parameters").cast<std::size_t>()),
+      needs_gil_(compiled.attr("needs_gil").cast<bool>()),
       pacer_(interrupts) {
   auto count = 1 + parameters_;
   for (const py::handle number : compiled.attr("numbers")) {
     call_.numbers.at(count++) = number.cast<double>();
   }
-  if (count > max_numbers) throw py::value_error("too many arguments for a compiled target");
   call_.count = static_cast<int>(count);
   call_.function = address(compiled.attr("address"));
 
   const auto form = compiled.attr("form").cast<std::string>();
+  is_pointer_ = !form.starts_with("numba");
   if (form == "numba loop") {
     loop_ = reinterpret_cast<Loop>(call_.function);
   } else if (form == "numba") {
@@ -85,25 +96,54 @@ CompiledTarget::CompiledTarget(py::handle compiled, Interrupts& interrupts)
 }
 
 void CompiledTarget::operator()(Points points) {
-  if (loop_ == nullptr) {
-    for (std::size_t i = 0; i < points.count; ++i) {
-      load_parameters(points, i);
-      points.values[i] = (*this)(points.x[i]);
-    }
-    return;
-  }
   while (points.count > 0) {
-    const std::size_t count = pacer_.take(points.count);
-    std::size_t done = loop_(count, points.x, points.values, points.slopes, points.parameters,
-                             points.stride, data_);
-    if (done < count) {
-      load_parameters(points, done);
-      replay(points.x[done]);
-      if (points.slopes != nullptr) points.slopes[done] = detail::not_a_number<>;
-      points.values[done++] = detail::not_a_number<>;
-    }
+    const Points some = points.part(0, pacer_.take(points.count));
+    const std::size_t done = is_pointer_ ? call_pointer(some) : call_loop(some);
     points = points.part(done, points.count - done);
   }
+}
+
+std::size_t CompiledTarget::call_loop(const Points& points) {
+  const std::size_t done = loop_(points.count, points.x, points.values, points.slopes,
+                                 points.parameters, points.stride, data_);
+  if (done == points.count) return done;
+  load_parameters(points, done);
+  replay(points.x[done]);
+  if (points.slopes != nullptr) points.slopes[done] = detail::not_a_number<>;
+  points.values[done] = detail::not_a_number<>;
+  return done + 1;
+}
+
+std::size_t CompiledTarget::call_pointer(const Points& points) {
+  const HeldGil gil;  // and so a thread state, in which an error can be left
+  if (!needs_gil_) {
+    {
+      const py::gil_scoped_release released;
+      for (std::size_t i = 0; i < points.count; ++i) {
+        load_parameters(points, i);
+        const double value = invoke_(points.x[i], data_, &call_);
+        points.values[i] = *swallowed_ != 0 ? explain(points.x[i], value) : value;
+      }
+    }
+    if (PyErr_Occurred() == nullptr) return points.count;
+    PyErr_Clear();  // which call it came from shows only with the GIL
+  }
+  for (std::size_t i = 0; i < points.count; ++i) {
+    load_parameters(points, i);
+    points.values[i] = call_with_gil(points.x[i]);
+  }
+  return points.count;
+}
+
+/// A Cython function that is not `noexcept` leaves its error set, and returns any number.
+double CompiledTarget::call_with_gil(double x) {
+  const HeldGil gil;
+  const double value = invoke_(x, data_, &call_);
+  if (PyErr_Occurred() == nullptr) return *swallowed_ != 0 ? explain(x, value) : value;
+  const py::error_already_set error;
+  if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
+  compiled_.attr("absorb_or_raise")(error.value(), x);
+  return detail::not_a_number<>;
 }
 
 void CompiledTarget::load_parameters(const Points& points, std::size_t i) {

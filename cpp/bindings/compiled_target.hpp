@@ -12,7 +12,7 @@
 namespace rmcore::bindings {
 
 /// Made with the GIL from a `rmcore._compiled.Compiled`, which must outlive it, and then called
-/// without. Each thread needs its own copy; copying needs no GIL. Calls answer Ctrl-C.
+/// with or without. Each thread needs its own copy; copying needs no GIL. Calls answer Ctrl-C.
 class CompiledTarget {
  public:
   static constexpr std::size_t max_numbers = 64;  // x, parameters and arguments together
@@ -31,14 +31,15 @@ class CompiledTarget {
 
   CompiledTarget(py::handle compiled, Interrupts& interrupts);
 
+  /// Calls then take the GIL themselves, which is far quicker if the caller has kept it.
+  [[nodiscard]] bool needs_gil() const { return needs_gil_; }
+
   /// For a target that was not prepared for many.
   RMCORE_INLINE double operator()(double x) {
     pacer_.tick();
+    if (is_pointer_) return call_with_gil(x);
     const double value = invoke_(x, data_, &call_);
-    if (std::isnan(value) || *swallowed_ != 0) [[unlikely]] {
-      return explain(x, value);
-    }
-    return value;
+    return std::isnan(value) ? explain(x, value) : value;
   }
 
   void operator()(Points points);
@@ -61,6 +62,10 @@ class CompiledTarget {
   using Loop = std::size_t (*)(std::size_t count, const double* x, double* values, double* slopes,
                                const double* parameters, std::size_t stride, void* data);
 
+  double call_with_gil(double x);
+  // These two return how many of the points they did.
+  std::size_t call_loop(const Points& points);
+  std::size_t call_pointer(const Points& points);
   RMCORE_RARE double explain(double x, double value);
   void replay(double x);
   void load_parameters(const Points& points, std::size_t i);
@@ -69,6 +74,8 @@ class CompiledTarget {
   void* data_;
   const volatile int* swallowed_;  // set from Python, inside the call
   std::size_t parameters_;
+  bool needs_gil_;
+  bool is_pointer_ = false;  // to a function that Numba did not wrap
   Invoke invoke_ = nullptr;
   Loop loop_ = nullptr;
   Call call_;

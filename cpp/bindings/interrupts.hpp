@@ -6,7 +6,9 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "bindings/module.hpp"
@@ -24,11 +26,10 @@ class Interrupts {
   void poll(Clock::time_point now = Clock::now()) {
     if (interrupted_.load(std::memory_order_acquire)) std::rethrow_exception(error_);
     if (std::this_thread::get_id() != caller_ || now < next_check_) return;
-    if (PyGILState_Check() != 0) {
-      const py::gil_scoped_release others_turn;  // a target written in C never gives them one
-    }
     try {
       const py::gil_scoped_acquire gil;
+      // A target written in C never gives other threads their turn.
+      std::ignore = py::gil_scoped_release();
       if (PyErr_CheckSignals() != 0) throw py::error_already_set();
       if (on_check) on_check();
     } catch (...) {

@@ -18,6 +18,8 @@ Shape: TypeAlias = tuple[int, ...]
 Column: TypeAlias = float | FloatArray  # one number for all problems, or one for each
 
 MAX_THREADS = 1024
+MAX_PARAMS = 63
+MAX_PROBLEMS = 2**30
 MAX_COUNT = 2**53  # beyond it a count is no longer exact as a float
 MAX_TRACE_BYTES = 8 * 2**30
 
@@ -53,8 +55,29 @@ def real_values(value: object, name: str) -> Column:
         return value
     if (type(value) is int and abs(value) <= MAX_COUNT) or type(value) is np.float64:
         return float(value)
+    check_size(len(value) if isinstance(value, range) else getattr(value, "size", 1), name)
     array = real_array(value, name)
     return array if array.ndim else float(array)
+
+
+def check_size(size: object, name: str) -> None:
+    if isinstance(size, int) and size > MAX_PROBLEMS:
+        raise ValueError(
+            f"{name} would make {size:,} problems, and the limit is {MAX_PROBLEMS:,} in one call"
+        )
+
+
+def check_labels(named: dict[str, object]) -> None:
+    """Refuse pandas inputs that broadcasting would pair against their labels."""
+    first: dict[int, tuple[str, Any]] = {}
+    for name, value in named.items():
+        for axis, labels in enumerate(reversed(getattr(value, "axes", ()))):
+            other, expected = first.setdefault(axis, (name, labels))
+            if not labels.equals(expected):
+                raise ValueError(
+                    f"{name} and {other} have different labels, or the same in another order. "
+                    "Align them with reindex, or pair them by position with to_numpy()"
+                )
 
 
 def finite_values(value: object, name: str) -> Column:
@@ -120,10 +143,18 @@ def first_index(mask: NDArray[np.bool_]) -> Shape:
     return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
 
 
+def named_bounds(bounds: Any) -> dict[str, object]:
+    """Return the sides as they were given, for `check_labels`."""
+    is_pair = isinstance(bounds, tuple | list)
+    return dict(zip(("the low bounds", "the high bounds"), bounds, strict=False)) if is_pair else {}
+
+
 def parse_bounds(bounds: Any) -> tuple[Column, Column]:
     """Return the low and the high side, with an infinity where one is open."""
     if bounds is None:
         return -math.inf, math.inf
+    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # SciPy's makes arrays of numbers
+        bounds = tuple(side.item() if side.size == 1 else side for side in (bounds.lb, bounds.ub))
     if not isinstance(bounds, tuple | list | np.ndarray) or getattr(bounds, "ndim", 1) == 0:
         raise TypeError(f"bounds must be a pair (low, high), not {reprlib.repr(bounds)}")
     # With two unknowns, [(low, high), (low, high)] has the same shape as (lows, highs).
@@ -134,7 +165,9 @@ def parse_bounds(bounds: Any) -> tuple[Column, Column]:
             f"a pair for each unknown is not accepted, and got {reprlib.repr(bounds)}"
         )
     low, high = _bound(bounds[0], -math.inf), _bound(bounds[1], math.inf)
-    common_shape({"the low bounds": low, "the high bounds": high})
+    if type(low) is not float or type(high) is not float:
+        check_labels(named_bounds(bounds))
+        common_shape({"the low bounds": low, "the high bounds": high})
     if not _everywhere(low < high):
         raise ValueError(f"bounds must have low < high, not {reprlib.repr(bounds)}")
     return low, high
@@ -167,10 +200,12 @@ def common_shape(named: dict[str, Column]) -> Shape:
     if len(distinct := set(shapes.values())) <= 1:
         return distinct.pop() if distinct else ()
     try:
-        return np.broadcast_shapes(*distinct)
+        shape = np.broadcast_shapes(*distinct)
     except ValueError:
         listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"these shapes do not broadcast together: {listed}") from None
+    check_size(math.prod(shape), f"broadcasting to {shape}")
+    return shape
 
 
 def column(values: Column, shape: Shape) -> Column:

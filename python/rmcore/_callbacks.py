@@ -1,5 +1,6 @@
 """What the bindings do when a target raises, or returns something other than plain floats."""
 
+import re
 import reprlib
 from typing import Any
 
@@ -8,6 +9,13 @@ import numpy as np
 from rmcore._arguments import FloatArray, Shape, real_array
 
 REAL_SCALAR_TYPES = frozenset({int, *(np.dtype(code).type for code in "?bhilqBHILQefdg")})
+# What `math` says outside a function's domain, up to Python 3.13 and since, and of the complex
+# number that a negative float's power makes.
+_OUTSIDE_DOMAIN = re.compile(
+    r"math domain error|must be real number, not complex"
+    r"|expected (a (positive|nonnegative|finite) input|a number (in range from|between) -1"
+    r"|a noninteger or positive integer|argument value (>|not less than) )"
+)
 
 
 def show(x: object) -> str:
@@ -24,6 +32,8 @@ def _place(x: object, call: int) -> str:
 def reads_as_nan(error: BaseException, name: str, x: object, call: int) -> bool:
     """Note x on a target's error. Return whether NumPy would have given inf or NaN instead."""
     error.add_note(f"raised by {name} {_place(x, call)}")
+    if type(error) in (ValueError, TypeError):
+        return _OUTSIDE_DOMAIN.match(str(error)) is not None
     return isinstance(error, OverflowError | ZeroDivisionError)
 
 

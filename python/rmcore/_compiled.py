@@ -3,17 +3,13 @@
 import ctypes
 import reprlib
 from _ctypes import CFuncPtr
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from rmcore import _arguments
-from rmcore._callbacks import reads_as_nan
-from rmcore._swallowed import SwallowedErrors
+from rmcore._function_pointer import Compiled, Form
 
-Form = Literal["numbers", "data", "array", "array and data", "numba", "numba loop"]
+__all__ = ["Compiled", "compiled_target", "is_numba", "is_pointer"]
 
-MAX_NUMBERS = 64  # x, params and args together, passed as an array
 MAX_BY_VALUE = 16
 
 _C_NAMES: dict[object, str] = {
@@ -27,48 +23,6 @@ _POINTER_FORMS: dict[str, Form] = {
     "double (int, double *)": "array",
     "double (int, double *, void *)": "array and data",
 }
-
-
-@dataclass(eq=False)
-class Compiled:
-    """A function pointer as the bindings call it: with x, then `parameters` numbers that differ
-    from problem to problem, then `numbers`."""
-
-    name: str
-    form: Form
-    address: int
-    parameters: int
-    numbers: tuple[float, ...] = ()
-    data: int = 0
-    owner: object = None  # keeps the code and the data alive
-    replay: Callable[..., object] | None = None  # the same call, made from Python
-    cause: Exception | None = None  # the latest error that read as NaN
-    swallowed: SwallowedErrors = field(default_factory=SwallowedErrors)
-
-    @property
-    def swallowed_flag(self) -> int:
-        return ctypes.addressof(self.swallowed.flag)
-
-    def raise_swallowed(self, x: float) -> bool:
-        """Raise what this thread's call swallowed, or return whether it reads as NaN."""
-        if (error := self.swallowed.take()) is not None:
-            self._absorb_or_raise(error, x)
-        return error is not None
-
-    def explain_error(self, x: float, *parameters: float) -> None:
-        """Raise the error of a Numba function, which only a call from Python can deliver."""
-        assert self.replay is not None
-        try:
-            self.replay(x, *parameters)
-        except Exception as error:
-            self._absorb_or_raise(error, x)
-        else:
-            raise RuntimeError(f"{self.name} raised at x = {x}, but not when called there again")
-
-    def _absorb_or_raise(self, error: BaseException, x: float) -> None:
-        if not (reads_as_nan(error, self.name, x, 0) and isinstance(error, Exception)):
-            raise error
-        self.cause = error
 
 
 def is_numba(function: object) -> bool:
@@ -95,10 +49,14 @@ def compiled_target(
     rng: object = None,
     with_slope: bool = False,
     integer: bool = False,
+    threads: int | None = None,
 ) -> Compiled | None:
-    """Prepare `function(x, *params, *args)` to run without the GIL, or return None if it is not
-    compiled. `rng` is the Generator for a Numba function that takes one. Only a target that is
-    called on `many` points at once can have parameters or a slope."""
+    """Prepare `function(x, *params, *args)` for the bindings, or return None if it is not compiled.
+
+    `rng` is the Generator for a Numba function that takes one. Only a target that is called on
+    `many` points at once can have parameters or a slope. A bare pointer keeps the GIL, unless the
+    user has vouched for it by asking for several `threads`.
+    """
     if is_numba(function):
         from rmcore._numba import wrap
 
@@ -115,8 +73,9 @@ def compiled_target(
         raise ValueError(f"{name} is a null pointer")
     form = _form(signature, name, 1 + parameters + len(args))
     numbers = tuple(_arguments.finite_number(arg, "each of a C function's args") for arg in args)
-    compiled = Compiled(name, form, address, parameters, numbers, data, owner=function)
-    compiled.swallowed.listen()
+    needs_gil = threads is None or threads <= 1
+    compiled = Compiled(name, form, address, parameters, numbers, data, needs_gil, owner=function)
+    compiled.listen()
     return compiled
 
 
@@ -129,7 +88,7 @@ def _form(signature: str, name: str, count: int) -> Form:
             f"{name} has the signature '{signature}', but it is called with {count} number(s) "
             f"and must be one of: {'; '.join(accepted)}"
         )
-    if count > (most := MAX_BY_VALUE if form == "numbers" else MAX_NUMBERS):
+    if count > (most := MAX_BY_VALUE if form == "numbers" else 1 + _arguments.MAX_PARAMS):
         raise ValueError(f"{name} would get {count} numbers, and the limit is {most}")
     return form
 

@@ -3,6 +3,7 @@
 import reprlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -117,6 +118,11 @@ def newton(
         max_iter = min(_arguments.count(max_iter, "max_iter"), _MOST_ITERATIONS)
     if threads is not None:
         threads = _arguments.thread_count(threads, 1)
+    if len(params) > _arguments.MAX_PARAMS:
+        raise ValueError(f"params holds {len(params)} values; the limit is {_arguments.MAX_PARAMS}")
+    if params or type(start) is not float:
+        named = {f"params[{i}]": value for i, value in enumerate(params)}
+        _arguments.check_labels({"x0": x0, **named, **_arguments.named_bounds(bounds)})
     if params:
         params = tuple(_parameter(value, f"params[{i}]") for i, value in enumerate(params))
     if type(f) is FunctionType and (
@@ -173,9 +179,9 @@ def _solve_python(
 def _solve_compiled(
     problems: Problems, plan: Plan, f: Any, fprime: Any, args: Any, params: Any
 ) -> tuple[Outcome, Exception | None]:
-    count = len(params)
-    value = compiled_target(f, "f", args, many=True, parameters=count, with_slope=fprime is True)
-    slope = compiled_target(fprime, "fprime", args, many=True, parameters=count)
+    prepare = partial(compiled_target, many=True, parameters=len(params), threads=plan[4])
+    value = prepare(f, "f", args, with_slope=fprime is True)
+    slope = prepare(fprime, "fprime", args)
     assert value is not None
     floats = (_arguments.real_values(v, "params") for v in params)
     columns = tuple(_arguments.column(v, problems[0]) for v in floats)

@@ -17,7 +17,7 @@ from numba import types
 from numba.core.errors import NumbaError
 
 from rmcore import _numba_codegen
-from rmcore._compiled import MAX_NUMBERS, Compiled, Form
+from rmcore._function_pointer import Compiled, Form
 
 _NUMBERS = types.CPointer(types.float64)
 # As `Invoke` and `Loop` in the bindings' compiled_target.hpp.
@@ -37,8 +37,6 @@ def wrap(
     *,
     many: bool = False,
 ) -> Compiled:
-    if 1 + parameters > MAX_NUMBERS:
-        raise ValueError(f"{name} would get {parameters} params; the limit is {MAX_NUMBERS - 1}")
     try:
         jitted = _dispatcher(function)
         args = all_arguments(jitted.py_func, 1 + parameters, args, rng)

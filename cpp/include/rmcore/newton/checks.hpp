@@ -30,11 +30,11 @@ class ZeroCheck {
   }
 
   [[nodiscard]] Move<T> add(Point<T> point, const Scope<T>& scope) {
-    const bool near = reach_ <= 1024 * first_reach();
+    const bool is_near = reach_ <= 1024 * first_reach();
     // A run that soon ends at the edge of f's domain must end as soon on the other side.
-    if (at_edge_ && (point.has_sign() || !near)) return conclude(point.has_sign() && near);
-    if (!std::isfinite(point.f) && !(near && point.has_sign())) {
-      return first_.has_sign() && near ? pass_side(scope) : leave_side(near, scope);
+    if (at_edge_ && (point.has_sign() || !is_near)) return conclude(point.has_sign() && is_near);
+    if (!std::isfinite(point.f) && !(is_near && point.has_sign())) {
+      return first_.has_sign() && is_near ? pass_side(scope) : leave_side(is_near, scope);
     }
     if (point.opposes(known_)) return conclude(true);
     if (point.size() / 16 >= first_.size()) return pass_side(scope);
@@ -48,7 +48,7 @@ class ZeroCheck {
     if (point.x == scope.bound(side_) || reach_ > farthest) {
       // f may leave zero without growing, if it stays away: the rounding of a tail comes and goes.
       const bool has_left = signs_in_a_row_ >= (reach_ > farthest ? 4 : 1);
-      return has_left ? pass_side(scope) : leave_side(near, scope);
+      return has_left ? pass_side(scope) : leave_side(is_near, scope);
     }
     reach_ *= 32;
     return probe(scope);
@@ -84,8 +84,8 @@ class ZeroCheck {
   }
 
   /// This side is zeros as far as it can be seen.
-  [[nodiscard]] Move<T> leave_side(bool near, const Scope<T>& scope) {
-    if (!near || at_edge_) return conclude(near);
+  [[nodiscard]] Move<T> leave_side(bool is_near, const Scope<T>& scope) {
+    if (!is_near || at_edge_) return conclude(is_near);
     at_edge_ = true;
     return turn(scope);
   }
@@ -119,7 +119,7 @@ class CrossingCheck {
 
   [[nodiscard]] Move<T> add(Point<T> point, const Scope<T>& scope) {
     if (!std::isfinite(point.f)) return turn(scope);
-    const auto [close, near] = reaches(scope);
+    const auto [close, rough] = reaches(scope);
     const T ratio = point.f / end().f;
     const bool grows = reach_ <= close && ratio > T(1.0625);
     // Rounding makes a staircase: level, and then another step as high as this one.
@@ -130,8 +130,8 @@ class CrossingCheck {
     if (grows || steps || wavers || (ratio == 0 && ratio_ > T(0.5)))
       return {Finding::root, end().x};
     ratio_ = ratio;
-    if (point.x == scope.bound(side_) || reach_ >= near) return turn(scope);
-    const T limit = reach_ < close ? close : near;
+    if (point.x == scope.bound(side_) || reach_ >= rough) return turn(scope);
+    const T limit = reach_ < close ? close : rough;
     reach_ = std::min(16 * reach_, limit);
     return probe(scope);
   }

@@ -112,20 +112,20 @@ template <class T>
 class Splitter {
  public:
   [[nodiscard]] T operator()(T a, T b) {
-    const T far = std::abs(a) > std::abs(b) ? a : b;
-    const T near = std::min(std::abs(a), std::abs(b));
+    const T larger = std::abs(a) > std::abs(b) ? a : b;
+    const T smaller = std::min(std::abs(a), std::abs(b));
     const T middle = part_way(a, b, T(0.5));
-    const bool lopsided = std::abs(far) / 8 > near;
+    const bool lopsided = std::abs(larger) / 8 > smaller;
     if (!lopsided && !strictly_between(T(0), a, b)) return middle;
     if (steps_++ == 0) return middle;
     if (!lopsided) {
       steps_ = 1;
       return 0;
     }
-    const T geometric =
-        std::sqrt(std::max(near, std::numeric_limits<T>::denorm_min())) * std::sqrt(std::abs(far));
-    const T x =
-        std::copysign(std::max(geometric, std::abs(far) * galloping_fraction<T>(steps_ - 1)), far);
+    const T geometric = std::sqrt(std::max(smaller, std::numeric_limits<T>::denorm_min())) *
+                        std::sqrt(std::abs(larger));
+    const T x = std::copysign(
+        std::max(geometric, std::abs(larger) * galloping_fraction<T>(steps_ - 1)), larger);
     return strictly_between(x, a, b) ? x : middle;
   }
 

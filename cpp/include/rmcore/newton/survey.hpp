@@ -87,9 +87,9 @@ class Survey {
   [[nodiscard]] T ladder(bool side, int step, const Scope<T>& scope) const {
     const auto [newest, previous, oldest] = sweeps_[side].points;
     // Very far out f is likely to be garbage, so go there only while it is not getting worse.
-    const bool far = std::abs(newest.x) * keeping_digits<T, 6> > std::max(scope.scale(), T(1));
+    const bool is_far = std::abs(newest.x) * keeping_digits<T, 6> > std::max(scope.scale(), T(1));
     const bool hopeful = newest.has_sign() && newest.size() <= previous.size();
-    if (newest.x == scope.bound(side) || (far && !hopeful)) return not_a_number<T>;
+    if (newest.x == scope.bound(side) || (is_far && !hopeful)) return not_a_number<T>;
     const T reach = std::max(std::ldexp(scope.scale(), exponent(step, 12) - 2), resolution(T(0)));
     return scope.clamp(scope.start + toward(side, reach));
   }

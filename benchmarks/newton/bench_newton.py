@@ -261,7 +261,7 @@ def boost_rows():
 
         def run(*arguments):
             if not program.exists():
-                flags = ["-std=c++20", "-O2", f"-I{here.parent / 'cpp' / 'include'}"]
+                flags = ["-std=c++20", "-O2", f"-I{here.parents[1] / 'cpp' / 'include'}"]
                 source = here / "newton_boost.cpp"
                 subprocess.run([os.getenv("CXX", "c++"), *flags, source, "-o", program], check=True)
             return tuple(map(float, subprocess.check_output([program, *arguments]).split()))

@@ -8,7 +8,7 @@
 #include "bindings/builtin_target.hpp"
 #include "bindings/compiled_target.hpp"
 #include "bindings/interrupts.hpp"
-#include "bindings/newton.hpp"
+#include "bindings/newton/job.hpp"
 #include "rmcore/newton/batch.hpp"
 
 namespace rmcore::bindings {

@@ -1,12 +1,11 @@
 // Newton's method on a Python target of arrays: whole ones, or blocks with their params.
 #include <algorithm>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "bindings/interrupts.hpp"
-#include "bindings/newton.hpp"
-#include "bindings/newton_functions.hpp"
+#include "bindings/newton/functions.hpp"
+#include "bindings/newton/job.hpp"
 #include "bindings/scratch.hpp"
 
 namespace rmcore::bindings {
@@ -139,10 +138,6 @@ void solve_blocks(NewtonJob& job, Functions& functions, const py::tuple& params,
 /// Returns the outcome, and the latest error that read as NaN.
 py::tuple solve_python(const py::tuple& problems, const py::tuple& plan, py::handle f,
                        py::handle fprime, py::handle args, const py::tuple& params) {
-  if (params.size() >= PythonTarget::max_leading) {
-    throw py::value_error("params may hold at most " +
-                          std::to_string(PythonTarget::max_leading - 1) + " values");
-  }
   py::list floats;
   for (const py::handle param : params) {
     if (is_floats(param)) floats.append(param);

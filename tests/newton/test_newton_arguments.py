@@ -7,7 +7,9 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import Bounds
 
 import rmcore as rm
 from newton_support import on_each_path
@@ -71,6 +73,41 @@ def test_any_container_gives_the_same_answer(make):
     clean = rm.newton(lambda x, a: x * x - np.sqrt(a), a, params=(a,)).root
     result = rm.newton(lambda x, a: x * x - np.sqrt(a), make(a), params=(make(a),))
     np.testing.assert_array_equal(result.root, clean)
+
+
+def test_the_most_params():
+    for x0 in (0.0, [0.0, 1.0]):
+        assert np.all(rm.newton(lambda x, *p: x - sum(p), x0, params=(1.0,) * 63).root == 63)
+
+
+def test_pandas_inputs_are_never_paired_against_their_labels():
+    def f(x, a, b):
+        return x - a - b
+
+    a, b = pd.Series({"u": 1.0, "v": 2.0}), pd.Series({"v": 20.0, "u": 10.0})
+    frame = pd.DataFrame([a, a])
+    for options in (
+        {"params": (a, b)},
+        {"params": (a, b.set_axis(["u", "w"]))},
+        {"params": (frame, b)},
+        {"params": (frame, frame[::-1])},
+        {"params": (a, 0), "x0": b},
+        {"params": (a, 0), "bounds": (0, b)},
+        {"args": (1, 2), "bounds": (-a, b)},
+    ):
+        with pytest.raises(ValueError, match="different labels"):
+            rm.newton(f, **({"x0": 0.0} | options))
+    assert rm.newton(f, 0.0, params=(a, b.reindex(a.index))).root.tolist() == [11, 22]
+    assert rm.newton(f, 0.0, params=(a, b.to_numpy())).root.tolist() == [21, 12]
+
+
+def test_scipys_bounds():
+    assert rm.newton(square, 0.0, args=(4,), bounds=Bounds(-3, 1)).root == -2
+    assert type(rm.newton(square, 0.0, bounds=Bounds(0)).root) is float
+    sides = Bounds([-3, 0], [0, np.inf])
+    assert rm.newton(square, 0.0, args=(4,), bounds=sides).root.tolist() == [-2, 2]
+    assert rm.robbins_monro(lambda x: x - 2, 0.0, bounds=Bounds(0, 3)).root == 2
+    assert rm.solve(lambda x: x * x - 4, bounds=Bounds(-3, 0)).root == pytest.approx(-2)
 
 
 def test_params_keep_whole_numbers_and_flags():
@@ -179,7 +216,11 @@ def test_a_result_pickles():
         ({"params": np.ones(3)}, TypeError, "params"),
         ({"params": ([1j],)}, TypeError, r"params\[0\]"),
         ({"params": ([1, 2],), "x0": [1, 2, 3]}, ValueError, r"params\[0\]"),
-        ({"params": ([1, 2],) * 64}, ValueError, "params"),
+        ({"params": ([1, 2],) * 64}, ValueError, "params.*limit is 63"),
+        ({"params": (1.0,) * 64}, ValueError, "params.*limit is 63"),
+        ({"x0": np.broadcast_to(np.float32(1), 10**12)}, ValueError, "x0.*limit"),
+        ({"x0": range(10**12)}, ValueError, "x0.*limit"),
+        ({"x0": np.ones((10**6, 1)), "params": (np.ones(10**6),)}, ValueError, "limit"),
         ({"atol": -1.0}, ValueError, "atol"),
         ({"rtol": math.nan}, ValueError, "rtol"),
         ({"ftol": -1}, ValueError, "ftol"),
@@ -225,6 +266,32 @@ def test_python_float_errors_are_stepped_back_from():
     with pytest.raises(rm.ConvergenceError) as failure:
         rm.newton(lambda x: x / 0, 1.0)
     assert isinstance(failure.value.__cause__, ZeroDivisionError)
+
+
+def colebrook(friction, reynolds=1e5):
+    root = math.sqrt(friction)
+    return 1 / root + 2 * math.log10(1e-4 / 3.7 + 2.51 / (reynolds * root))
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "root"),
+    [
+        (lambda x: math.log(x) - 1, 30.0, math.e),
+        (lambda x: math.log(x**0.5) - 1, 300.0, math.e**2),
+        (lambda x: math.asin(x) - 1.5, 0.0, math.sin(1.5)),
+        (lambda x: math.acosh(x) - 0.1, 9.0, math.cosh(0.1)),
+        (lambda x: math.atanh(x) - 3, 0.0, math.tanh(3)),
+        (lambda x: math.log1p(x) + 3, 5.0, math.expm1(-3)),
+        (colebrook, 0.5, 0.018513866077471643),
+    ],
+)
+def test_a_domain_error_of_math_is_nan(f, x0, root):
+    assert rm.newton(f, x0).root == pytest.approx(root, rel=1e-14)
+
+
+def test_any_other_value_error_comes_through():
+    with pytest.raises(ValueError, match="could not convert"):
+        rm.newton(lambda x: float("one"), 1.0)
 
 
 @on_each_path

@@ -1,9 +1,9 @@
 // Newton's method on one problem with a Python target.
-#include "bindings/newton.hpp"
+#include "bindings/newton/job.hpp"
 
 #include <cmath>
 
-#include "bindings/newton_functions.hpp"
+#include "bindings/newton/functions.hpp"
 #include "rmcore/newton.hpp"
 
 namespace rmcore::bindings {

@@ -1,9 +1,7 @@
 """Random equations against exact arithmetic, and the set of hard ones."""
 
-import sys
 from fractions import Fraction
 from itertools import pairwise
-from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -13,11 +11,9 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 
 import rmcore as rm
+from newton_equations import EQUATIONS
 from newton_support import PATHS
 from rmcore.targets import Polynomial
-
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-from newton_equations import EQUATIONS
 
 EPSILON = Fraction(1, 2**52)
 signs = st.sampled_from([-1.0, 1.0])
