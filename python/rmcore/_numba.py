@@ -89,7 +89,7 @@ def all_arguments(
     return (*bound.args[leading:], *bound.kwargs.values())
 
 
-def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> None:
+def _checked_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> Any:
     signature = jitted.typingctx.resolve_function_type(numba.typeof(jitted), given, {})
     if signature is None:
         raise TypeError(f"it takes {jitted.signatures}, and would get {given}")
@@ -105,6 +105,7 @@ def _check_signature(jitted: Any, given: tuple[Any, ...], with_slope: bool) -> N
     if not is_expected or not all(isinstance(part, _REAL) for part in parts):
         wanted = "a value and a derivative" if with_slope else "a real number"
         raise TypeError(f"it returns {returned}, not {wanted}")
+    return signature
 
 
 @functools.lru_cache(maxsize=128)
@@ -117,30 +118,31 @@ def _compile(
     many: bool,
 ) -> Any:
     first = types.int64 if integer else types.float64
-    parameter_types, arg_types = types.Tuple([types.float64] * parameters), types.Tuple(each_arg)
-    _check_signature(jitted, (first, *parameter_types, *arg_types), with_slope)
-    jitted, inlined = not_inlined(jitted), _numba_codegen.inlined
-    read_parameters = _numba_codegen.column_reader(parameter_types)
-    read_args = _numba_codegen.reader(arg_types)
+    signature = _checked_signature(
+        jitted, (first, *[types.float64] * parameters, *each_arg), with_slope
+    )
+    lend = _numba_codegen.caller(jitted, signature, parameters, types.Tuple(each_arg))
+
+    # Numba's `try` hears the errors of functions, but not of generated code.
+    @numba.njit(forceinline=True)
+    def call(x: float, table: Any, stride: int, column: int, data: Any) -> Any:
+        return lend(first(x), table, stride, column, data)
 
     def one(x: float, data: Any, raised: Any) -> Any:
-        arguments = (first(x), *read_args(data))
         try:
-            return np.float64(inlined(jitted(*arguments)))
+            return np.float64(call(x, None, 0, 0, data))
         except Exception:
             raised[0] = 1
             return math.nan
 
     # In a loop of its own, the compiler can vectorize the target.
     def loop(count: int, x: Any, y: Any, slopes: Any, table: Any, stride: int, data: Any) -> int:
-        args = read_args(data)
         for i in range(count):
-            arguments = (first(x[i]), *read_parameters(table, stride, i), *args)
             try:
                 if with_slope:
-                    y[i], slopes[i] = inlined(jitted(*arguments))
+                    y[i], slopes[i] = call(x[i], table, stride, i, data)
                 else:
-                    y[i] = inlined(jitted(*arguments))
+                    y[i] = call(x[i], table, stride, i, data)
             except Exception:
                 return i
         return count

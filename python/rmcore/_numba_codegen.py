@@ -10,73 +10,46 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_COUNTED = (types.Array, types.NumPyRandomGeneratorType)
-
-
-@intrinsic
-def inlined(_: Any, result: Any) -> Any:
-    """Return the result of a call, and have LLVM inline the calls so far whatever their size:
-    passing a Generator takes as long as a draw from it."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        for block in builder.function.blocks:
-            for instruction in block.instructions:
-                if instruction.opname == "call":
-                    instruction.attributes.add("alwaysinline")
-        return arguments[0]
-
-    return result(result), generate
-
 
 def _pointer_to(kind: Any, address: Any, context: Any, builder: Any) -> Any:
     return builder.bitcast(address, context.get_value_type(kind).as_pointer())
 
 
-def reader(kind: Any) -> Any:
-    """Return a function that reads a tuple of this type from memory."""
+def caller(jitted: Any, signature: Any, parameters: int, arg_types: Any) -> Any:
+    """Return `call(x, table, stride, column, data)`, which calls `jitted` with x, one column of a
+    table of parameters, and the args that `hold` left at `data`.
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        if len(kind) == 0:
-            return context.get_constant_undef(kind)
-        value = builder.load(_pointer_to(kind, arguments[0], context, builder))
-        if _holds_nothing(kind):
-            return _borrowed(kind, value, context, builder)
-        context.nrt.incref(builder, kind, value)
-        return value
+    The args are lent. A call in Numba's language would count references to them, and those atomic
+    updates cost more than most targets.
+    """
 
-    return intrinsic(lambda _, data: (kind(data), generate))
+    def generate(context: Any, builder: Any, own: Any, arguments: Any) -> Any:
+        x, table, stride, column, data = arguments
+        rows = (builder.mul(stride, stride.type(row)) for row in range(parameters))
+        values = [x, *(builder.load(builder.gep(table, [builder.add(r, column)])) for r in rows)]
+        if len(arg_types):
+            held = builder.load(_pointer_to(arg_types, data, context, builder))
+            values += cgutils.unpack_tuple(builder, held, len(arg_types))
+        given = zip(values, (own.args[0], *[types.float64] * parameters, *arg_types), strict=True)
 
+        def take(kind: Any) -> Any:
+            if isinstance(kind, types.StarArgTuple | types.StarArgUniTuple):
+                return context.make_tuple(builder, kind, [take(part) for part in kind])
+            return context.cast(builder, *next(given), kind)
 
-def _holds_nothing(kind: Any) -> bool:
-    """Whether a target could leave no reference in a value of this type, to outlive the call."""
-    if isinstance(kind, types.BaseTuple):
-        return all(map(_holds_nothing, kind))
-    return isinstance(kind, (*_COUNTED, types.Number, types.Boolean, types.NoneType))
+        function = context.get_function(numba.typeof(jitted), signature)
+        result = function(builder, [take(kind) for kind in signature.args])
+        # Passing a Generator takes as long as a draw from it, so inline whatever the size.
+        for block in builder.function.blocks:
+            for instruction in block.instructions:
+                if instruction.opname == "call":
+                    instruction.attributes.add("alwaysinline")
+        return result
 
+    def typed(_: Any, x: Any, table: Any, stride: Any, column: Any, data: Any) -> Any:
+        return signature.return_type(x, table, types.intp, types.intp, data), generate
 
-def _borrowed(kind: Any, value: Any, context: Any, builder: Any) -> Any:
-    """Return the value with no reference counts, whose atomic updates cost more than most targets.
-    `hold` keeps it alive."""
-    if isinstance(kind, types.BaseTuple):
-        parts = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
-        return context.make_tuple(builder, kind, [_borrowed(*p, context, builder) for p in parts])
-    if not isinstance(kind, _COUNTED):
-        return value
-    fields = context.make_helper(builder, kind, value)
-    fields.meminfo = fields.meminfo.type(None)
-    return fields._getvalue()
-
-
-def column_reader(kind: Any) -> Any:
-    """Return a function that reads a tuple of floats from one column of a table."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        table, stride, column = arguments
-        rows = (builder.mul(stride, stride.type(row)) for row in range(len(kind)))
-        values = [builder.load(builder.gep(table, [builder.add(row, column)])) for row in rows]
-        return context.make_tuple(builder, kind, values)
-
-    return intrinsic(lambda _, table, stride, column: (kind(table, stride, column), generate))
+    return intrinsic(typed)
 
 
 @intrinsic
