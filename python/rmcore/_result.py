@@ -34,11 +34,16 @@ class Status(enum.IntEnum):
     TOLERANCE_NOT_MET = 15
     UNIDENTIFIED = 16
     SHARED_NOISE = 17
+    UNCONFIRMED = 18
+    NOT_REPEATABLE = 19
+    NEEDS_COVARIANCE = 20
 
 
 Status.__module__ = "rmcore"
 STATUSES = tuple(Status)  # indexing this is ten times quicker than calling Status
-_WITH_ROOT = frozenset({Status.CONVERGED, Status.COMPLETED, Status.TOLERANCE_NOT_MET})
+_WITH_ROOT = frozenset(
+    {Status.CONVERGED, Status.COMPLETED, Status.TOLERANCE_NOT_MET, Status.UNCONFIRMED}
+)
 
 # Gives cause and remedy for one problem from its status, last iterate and iterations.
 Explain: TypeAlias = Callable[[Status, Any, int], str]

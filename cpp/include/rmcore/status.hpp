@@ -1,7 +1,12 @@
 // How a run ended. The values are stored in checkpoints and pickles, so they never change.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <string_view>
+
+#include "rmcore/requirements.hpp"
 
 namespace rmcore {
 
@@ -24,12 +29,29 @@ enum class Status : std::uint8_t {
   tolerance_not_met = 15,  // a root and an interval, but a wider one than was asked for
   unidentified = 16,       // the equations leave a combination of the unknowns free
   shared_noise = 17,       // the observations of one call shared a random draw
+  unconfirmed = 18,        // the data point to a root, but one of the two signs is not sure
+  not_repeatable = 19,     // the target gave different values at one x
+  needs_covariance = 20,   // a simulator without noise says nothing of the data's error
 };
+
+/// The name of the status, as it is spelt in the code.
+[[nodiscard]] constexpr std::string_view to_string(Status status) {
+  constexpr std::array names{"converged",         "completed",      "running",
+                             "invalid_argument",  "max_iterations", "diverged",
+                             "stalled",           "non_finite",     "no_root",
+                             "no_root_in_bounds", "pole",           "jump",
+                             "underflow",         "no_dependence",  "budget_too_small",
+                             "tolerance_not_met", "unidentified",   "shared_noise",
+                             "unconfirmed",       "not_repeatable", "needs_covariance"};
+  static_assert(names.size() == static_cast<std::size_t>(Status::needs_covariance) + 1);
+  const auto index = static_cast<std::size_t>(status);
+  return index < names.size() ? names[index] : "unknown";
+}
 
 /// Whether a run that ended this way reports a root. Otherwise its root is NaN.
 [[nodiscard]] constexpr bool has_root(Status status) {
   return status == Status::converged || status == Status::completed ||
-         status == Status::tolerance_not_met;
+         status == Status::tolerance_not_met || status == Status::unconfirmed;
 }
 
 }  // namespace rmcore
