@@ -1,8 +1,9 @@
-"""Run the `rows()` of each bench_*.py beside this file, and print a Markdown table."""
+"""Run the `rows()` of each bench_*.py in this folder or one below, and print a Markdown table."""
 
 import argparse
 import importlib
 import json
+import sys
 from pathlib import Path
 
 import rmcore
@@ -39,7 +40,8 @@ def main() -> None:
     parser.add_argument("--goals", action="store_true", help="only the rows that have a goal")
     parser.add_argument("--json", type=Path, help="also save the ratios, for chart.py")
     options = parser.parse_args()
-    files = sorted(Path(__file__).parent.glob("bench_*.py"))
+    files = sorted(Path(__file__).parent.rglob("bench_*.py"), key=lambda file: file.name)
+    sys.path += [str(file.parent) for file in files]
     topics = options.topics or [file.stem.removeprefix("bench_") for file in files]
 
     print(f"rmcore on {rmcore.instruction_set()}\n\n{HEADER}")

@@ -18,7 +18,9 @@ bool is_real_scalar(py::handle value) {
 /// Whether this is an array of real numbers with this shape, and of no subclass such as a masked
 /// array.
 bool is_plain_array(py::handle value, std::span<const py::ssize_t> shape) {
-  if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> ndarray;
+  ndarray.call_once_and_store_result([] { return py::module_::import("numpy").attr("ndarray"); });
+  if (!py::type::handle_of(value).is(ndarray.get_stored())) return false;
   const auto array = py::reinterpret_borrow<py::array>(value);
   return std::string_view("fbiu").find(array.dtype().kind()) != std::string_view::npos &&
          std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));

@@ -35,7 +35,7 @@ class LentArray {
     auto array = py::reinterpret_steal<py::array>(array_.release());
     const bool is_intact =
         array && array.ref_count() == 1 && array.dtype().is(type) && array.owndata() &&
-        array.writeable() && py::detail::check_flags(array.ptr(), py::array::c_style) &&
+        array.writeable() && (array.flags() & py::array::c_style) != 0 &&
         std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
     if (is_intact) return array_ = std::move(array);
     array.release().dec_ref();  // first, so that its memory can serve again

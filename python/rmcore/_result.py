@@ -12,9 +12,11 @@ from rmcore._callbacks import show
 
 PerProblem: TypeAlias = Any  # a Python scalar for one problem, an array for many
 
+PICKLE_VERSION = 2  # of a Result; the first had no number
+
 
 class Status(enum.IntEnum):
-    """How a run ended. For many problems, `Result.status` is an array of these values."""
+    """How a run ended; it prints as its name. Many problems give an array of the values."""
 
     CONVERGED = 0
     COMPLETED = 1
@@ -37,6 +39,12 @@ class Status(enum.IntEnum):
     UNCONFIRMED = 18
     NOT_REPEATABLE = 19
     NEEDS_COVARIANCE = 20
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value if spec.endswith("d") else self.name, spec)
 
 
 Status.__module__ = "rmcore"
@@ -139,7 +147,7 @@ class Result:
         if self._failed():
             fields["last"] = self.last
         if isinstance(self.status, Status):
-            fields["status"] = self.status.name
+            fields["status"] = self.status
         return fields | {"iterations": self.iterations, "function_calls": self.function_calls}
 
     def __repr__(self) -> str:
@@ -153,7 +161,13 @@ class Result:
 
     def __getstate__(self) -> Any:
         state: Any = super().__getstate__()
-        return state[0], state[1] | {"_explain": self.message}
+        return state[0], state[1] | {"_explain": self.message, "_version": PICKLE_VERSION}
+
+    def __setstate__(self, state: Any) -> None:
+        fields = (state[0] or {}) | state[1]
+        check_pickle_version(self, fields.pop("_version", 1), PICKLE_VERSION)
+        for name, value in fields.items():
+            setattr(self, name, value)
 
 
 class ConvergenceError(RuntimeError):
@@ -167,6 +181,14 @@ class ConvergenceError(RuntimeError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.result,), self.__dict__
+
+
+def check_pickle_version(stored: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise ValueError(
+            f"this {type(stored).__name__} was pickled in format {version} by a newer rmcore, and "
+            f"this one reads up to format {newest}; upgrade rmcore"
+        )
 
 
 def raise_on_failure(result: Result, cause: BaseException | None) -> None:

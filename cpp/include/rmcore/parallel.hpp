@@ -8,8 +8,11 @@
 #include <cstddef>
 #include <functional>
 #include <future>
+#include <memory>
 #include <thread>
 #include <vector>
+
+#include "rmcore/requirements.hpp"
 
 namespace rmcore {
 
@@ -40,14 +43,12 @@ void parallel_for(std::size_t count, double nanoseconds_each, const Execution& e
   };
   std::atomic<std::size_t> next = 0;
   const auto work = [&](bool is_caller) {
-    try {
-      for (std::size_t i = next++; i < count; i = next++) {
-        task(i);
-        if (is_caller) poll();
-      }
-    } catch (...) {
-      next = count;
-      throw;
+    // A thread that leaves by an exception leaves no task for the others.
+    const auto close = [count](std::atomic<std::size_t>* queue) { *queue = count; };
+    const std::unique_ptr<std::atomic<std::size_t>, decltype(close)> on_leaving(&next, close);
+    for (std::size_t i = next++; i < count; i = next++) {
+      task(i);
+      if (is_caller) poll();
     }
   };
 

@@ -52,8 +52,8 @@ class RobbinsMonroJudge {
   /// For a run from x0 that observed y at x in step k, and did not move.
   static Result stopped(T x0, T x, T y, std::int64_t k, double ftol) {
     if (std::abs(y) < static_cast<T>(ftol)) return ended(Status::converged, x, k - 1, k);
-    const bool far = std::abs(x) > T(1e10) * std::max(T(1), std::abs(x0));
-    const bool ran_away = std::isfinite(y) || (k > 1 && (far || std::isinf(y)));
+    const bool is_far = std::abs(x) > T(1e10) * std::max(T(1), std::abs(x0));
+    const bool ran_away = std::isfinite(y) || (k > 1 && (is_far || std::isinf(y)));
     return ended(ran_away ? Status::diverged : Status::non_finite, x, k - 1, k);
   }
 
