@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -137,7 +138,7 @@ def scalar_rows():
         return Row(f"One Newton solve, {name}", ours, peers, goal=goal, rtol=FULL)
 
     peer = scipy_newton(cubic, 1.0, cubic_slope)
-    yield row("Python target", lambda: rm.newton(cubic, 1.0, cubic_slope).root, peer, goal=25)
+    yield row("Python target", lambda: rm.newton(cubic, 1.0, cubic_slope).root, peer, goal=35)
     yield row("value and derivative together", root_of(cubic_pair, 1.0, True), peer)
     yield row("secant", root_of(cubic, 1.0), scipy_newton(cubic, 1.0, tol=1e-10))
     brent = {"scipy.optimize.brentq": partial(optimize.brentq, cubic, 0.0, 5.0, xtol=1e-15)}
@@ -255,7 +256,13 @@ def other_target_rows():
 
 
 def boost_rows():
-    here = Path(__file__).parent
+    here, compiler = Path(__file__).parent, os.getenv("CXX", "c++")
+    include = b"#include <boost/version.hpp>"
+    if subprocess.run(
+        [compiler, "-xc++", "-E", "-"], input=include, capture_output=True
+    ).returncode:
+        print("Boost's headers are not installed, so its rows are left out.", file=sys.stderr)
+        return
     with tempfile.TemporaryDirectory() as directory:
         program = Path(directory, "newton_boost")
 
@@ -263,7 +270,7 @@ def boost_rows():
             if not program.exists():
                 flags = ["-std=c++20", "-O2", f"-I{here.parents[1] / 'cpp' / 'include'}"]
                 source = here / "newton_boost.cpp"
-                subprocess.run([os.getenv("CXX", "c++"), *flags, source, "-o", program], check=True)
+                subprocess.run([compiler, *flags, source, "-o", program], check=True)
             return tuple(map(float, subprocess.check_output([program, *arguments]).split()))
 
         for name, problem in [("cube root", "cube"), ("Kepler", "kepler")]:

@@ -1,15 +1,15 @@
 #include "kernels/newton.hpp"
 
 #include "kernels/dispatch.hpp"
-#include "rmcore/newton/batch_kernel.hpp"
+#include "rmcore/newton/batch.hpp"
 
 namespace rmcore::kernels {
 
 template <>
 const NewtonKernels& compiled<NewtonKernels, Isa::RMCORE_KERNEL_ISA>() {
-  using newton_steps::solve_range, newton_steps::step_table;
-  static constexpr NewtonKernels table{solve_range<Polynomial>, solve_range<Tanh>,
-                                       step_table<false>, step_table<true>};
+  using newton_steps::solve_group, newton_steps::step_and_judge;
+  static constexpr NewtonKernels table{solve_group<Polynomial>, solve_group<Tanh>,
+                                       step_and_judge<false>, step_and_judge<true>};
   return table;
 }
 

@@ -1,20 +1,20 @@
-// Textbook Newton steps: on a builtin target, and on the evaluations of any other.
+// Newton steps: on a builtin target, and on the evaluations of any other.
 #pragma once
 
 #include <cstddef>
 
 #include "rmcore/newton/batch_data.hpp"
+#include "rmcore/newton/lockstep.hpp"
 #include "rmcore/newton/options.hpp"
-#include "rmcore/newton/table.hpp"
 #include "rmcore/targets.hpp"
 
 namespace rmcore::kernels {
 
 struct NewtonKernels {
   template <class Target>
-  using Solve = void (*)(const Target&, const NewtonBatch&, const NewtonOptions<>&,
-                         std::size_t first, std::size_t end);
-  using Step = newton_steps::StepTable;
+  using Solve = bool (*)(const Target&, const NewtonBatch&, NewtonOptions<>, std::size_t first,
+                         std::size_t size);
+  using Step = newton_steps::StepAndJudge;
 
   Solve<Polynomial> polynomial;
   Solve<Tanh> tanh;

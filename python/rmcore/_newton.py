@@ -1,11 +1,13 @@
 """Safeguarded Newton and secant steps: arguments in, a Result out."""
 
+import math
+import re
 import reprlib
 import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,11 +22,16 @@ from rmcore._newton_trace import GrowingTrace
 from rmcore._result import STATUSES, Result, Status, Trace, raise_on_failure
 from rmcore.targets import _BUILTIN, _Formula
 
-# atol, rtol, ftol, max_iter, threads, and what adds a row to a trace.
-Plan: TypeAlias = tuple[float, float, float, int, int, Callable[[], Trace] | None]
+Options: TypeAlias = tuple[float, float, float, int, int]  # atol, rtol, ftol, max_iter, threads
+Plan: TypeAlias = tuple[*Options, Callable[[], Trace] | None]  # and what adds a row to a trace
+_Solve = TypeVar("_Solve", bound=Callable[..., Any])
 
 DEFAULT_RTOL = 4 * sys.float_info.epsilon
 DEFAULT_MAX_ITER = 1000
+_DEFAULT_ATOL = 0.0
+_NO_PARAMS = ()
+_LOWEST, _HIGHEST = -math.inf, math.inf
+_MOST_WITHOUT_PARAMS = 2**26  # their states then take 8 GiB
 _MOST_ITERATIONS = 2**16 - 1  # what the counters hold; every search ends long before
 
 _MESSAGES = {
@@ -58,7 +65,33 @@ _MESSAGES = {
         "No root found: f is NaN or infinite (non-finite) at x = {x!r}, and no finite value led "
         "to a root. Check f and its arguments, and start where it is defined."
     ),
+    Status.NOT_REPEATABLE: (
+        "No root can be proven: f gave different values at the same x, near {x!r}. For a noisy f, "
+        "use solve. If the noise is slight, give an atol well above the error that it causes."
+    ),
 }
+_COUPLED = (
+    "No root can be proven: the elements of x are coupled, as f's value for one changed with the "
+    "others. newton solves independent equations; for a system, use solve."
+)
+_BLOCKS = (
+    "With params, f gets only some of the problems at a time. Its elements must not be coupled, "
+    "and every array with a value for each problem belongs in params."
+)
+
+
+def _quiet(solve: _Solve) -> _Solve:
+    """Trial points outside f's domain are the solver's doing, so NumPy is not to warn of them."""
+    if np.__version__ >= "2":
+        return np.errstate(all="ignore")(solve)  # twice as quick as `with`; not reentrant before
+    return cast(_Solve, lambda *given: np.errstate(all="ignore")(solve)(*given))
+
+
+_solve_one, _solve_arrays = _quiet(_core.solve_one), _quiet(_core.solve_python)
+
+
+def _explain_coupling(*_: object) -> str:
+    return _COUPLED
 
 
 def _explain(status: Status, x: float, steps: int) -> str:
@@ -71,9 +104,9 @@ def newton(
     fprime: Any = None,
     *,
     args: tuple[Any, ...] = (),
-    params: tuple[ArrayLike, ...] = (),
+    params: tuple[ArrayLike, ...] = _NO_PARAMS,
     bounds: Any = None,
-    atol: float = 0.0,
+    atol: float = _DEFAULT_ATOL,
     rtol: float = DEFAULT_RTOL,
     ftol: float | None = None,
     max_iter: int = DEFAULT_MAX_ITER,
@@ -92,24 +125,27 @@ def newton(
         args: Further arguments, passed whole.
         params: Arguments with a value for each problem. With them a Python f gets blocks of the
             unfinished problems, which is fastest; without, it always gets all of x.
-        bounds: `(low, high)`, outside which f is never called. None leaves a side open.
+        bounds: `(low, high)` or a `scipy.optimize.Bounds`, outside which f is never called. None
+            leaves a side open.
         atol: The root is found to within `atol + rtol * abs(root)`.
         rtol: See `atol`.
-        ftol: Also accept any x where `abs(f(x)) < ftol`.
+        ftol: Also accept any x where `abs(f(x)) < ftol`, twice running.
         max_iter: The most evaluations of f, for each problem.
         trace: Keep every point tried, and f there.
         threads: The most threads to use. By default every core for a builtin target, and one for
-            a compiled target. A Python target always runs on the caller's.
+            a compiled target. More than one vouches that a C function needs no GIL. A Python
+            target always runs on the caller's.
         throw: Raise on failure, rather than return a Result whose root is NaN.
 
     Raises:
-        ConvergenceError: No root was found, or only a pole, a jump or underflow.
+        ConvergenceError: No root was found, or only a pole, a jump or underflow; or f is noisy, or
+            couples the elements of x.
     """
-    start = _arguments.finite_values(x0, "x0")
     # Defaults go unchecked: a check takes as long as a step.
-    if type(args) is not tuple or type(params) is not tuple:
-        args, params = _arguments.extra_args(args), _arguments.extra_args(params, "params")
-    if type(atol) is not float or atol != 0:
+    start = x0 if type(x0) is float and x0 - x0 == 0 else _arguments.finite_values(x0, "x0")
+    if type(args) is not tuple:
+        _arguments.extra_args(args)
+    if atol is not _DEFAULT_ATOL:
         atol = _arguments.non_negative(atol, "atol")
     if rtol is not DEFAULT_RTOL:
         rtol = _arguments.non_negative(rtol, "rtol")
@@ -118,62 +154,93 @@ def newton(
         max_iter = min(_arguments.count(max_iter, "max_iter"), _MOST_ITERATIONS)
     if threads is not None:
         threads = _arguments.thread_count(threads, 1)
-    if len(params) > _arguments.MAX_PARAMS:
-        raise ValueError(f"params holds {len(params)} values; the limit is {_arguments.MAX_PARAMS}")
-    if params or type(start) is not float:
-        named = {f"params[{i}]": value for i, value in enumerate(params)}
-        _arguments.check_labels({"x0": x0, **named, **_arguments.named_bounds(bounds)})
-    if params:
-        params = tuple(_parameter(value, f"params[{i}]") for i, value in enumerate(params))
     if type(f) is FunctionType and (
         type(fprime) is FunctionType or fprime is None or fprime is True
     ):
         kind = "python"
     else:
         fprime = _derivative(fprime)
-        kind = _kind(f, fprime, bool(args or params))
+        kind = _kind(f, fprime, bool(args or _arguments.extra_args(params, "params")))
 
-    if kind == "builtin":
-        problems = _batch.problems(start, bounds, f._columns, f.shape)
-    elif params or isinstance(f, _Formula):
-        problems = _batch.problems(start, bounds, _arrays_of(f, params))
+    low: Column
+    high: Column
+    if kind == "python" and type(start) is float and bounds is None and params is _NO_PARAMS:
+        shape, low, high = None, _LOWEST, _HIGHEST
     else:
-        problems = _batch.problems(start, bounds, {}, ())
-    shape, start, low, high = problems
+        params = _parameters(params, x0, bounds)
+        shape, start, low, high = problems = _problems(f, kind, start, bounds, params)
+        args = params + args if kind == "python" and not shape else args
 
     if kind == "python" and not shape:
         points: list[float] | None = [] if trace else None
-        with np.errstate(all="ignore"):  # trial points outside f's domain are the solver's doing
-            last, highest, steps, cause = _core.solve_one(
-                f, fprime, params + args, start, low, high, atol, rtol, ftol, max_iter, points
-            )
+        last, highest, steps, cause = _solve_one(
+            f, fprime, args, start, low, high, atol, rtol, ftol, max_iter, points
+        )
         path = Trace(np.array([*points[::2], last]), np.array(points[1::2])) if points else None
-        result = Result(last, STATUSES[highest], steps, steps, _explain, path)
+        result = Result(
+            last, STATUSES[highest], steps, steps, _explain, path, None if highest else last
+        )
     else:
-        rows = GrowingTrace(shape, max_iter) if trace else None
         threads = threads or (0 if kind == "builtin" else 1)
-        plan = atol, rtol, ftol, max_iter, threads, rows.add_row if rows else None
-        if kind == "builtin":
-            outcome, cause = _core.solve_builtin(problems, plan, f._describe(shape)), None
-        else:
-            solve = _solve_compiled if kind == "compiled" else _solve_python
-            outcome, cause = solve(problems, plan, f, fprime, args, params)
-        last, _, steps, highest, _ = outcome
-        result = _batch.result(outcome, steps, _explain, rows.finish(last, steps) if rows else None)
+        options = atol, rtol, ftol, max_iter, threads
+        result, highest, cause = _solve_many(
+            kind, problems, options, trace, f, fprime, args, params
+        )
     if highest and throw:
         raise_on_failure(result, cause)
     return result
 
 
+def _problems(f: Any, kind: str, start: Column, bounds: Any, params: tuple[Any, ...]) -> Problems:
+    if kind == "builtin":
+        return _batch.problems(start, bounds, f._columns, f.shape)
+    if isinstance(f, _Formula):
+        return _batch.problems(start, bounds, f._columns)
+    arrays: dict[str, Column] = {
+        f"params[{i}]": v for i, v in enumerate(params) if isinstance(v, np.ndarray)
+    }
+    return _batch.problems(start, bounds, arrays, None if arrays else ())
+
+
+def _solve_many(
+    kind: str, problems: Problems, options: Options, trace: bool, f: Any, *rest: Any
+) -> tuple[Result, int, Exception | None]:
+    """Also return the highest status, and the target's latest error that read as NaN."""
+    rows = GrowingTrace(problems[0], options[3]) if trace else None
+    plan = *options, rows.add_row if rows else None
+    cause, called_again, is_coupled = None, 0, False
+    if kind == "builtin":
+        outcome = _core.solve_builtin(problems, plan, f._describe(problems[0]))
+    elif kind == "compiled":
+        outcome, cause = _solve_compiled(problems, plan, f, *rest)
+    else:
+        outcome, cause, called_again, is_coupled = _solve_python(problems, plan, f, *rest)
+    last, _, calls, highest, _ = outcome
+    path = rows.finish(last, calls) if rows else None
+    if called_again:
+        calls = calls.copy()
+        calls.flat[:called_again] += 1
+    explain = _explain_coupling if is_coupled else _explain
+    return _batch.result(outcome, calls, explain, path), highest, cause
+
+
 def _solve_python(
     problems: Problems, plan: Plan, f: Any, fprime: Any, args: Any, params: Any
-) -> tuple[Outcome, Exception | None]:
-    """Also return the target's latest error that read as NaN, as `_solve_compiled` does."""
+) -> tuple[Outcome, Exception | None, int, bool]:
+    if not params and (size := math.prod(problems[0])) > _MOST_WITHOUT_PARAMS:
+        raise ValueError(
+            f"x0 makes {size:,} problems, and for a Python f without params the limit is "
+            f"{_MOST_WITHOUT_PARAMS:,}; give params, and f gets blocks of them"
+        )
     full = tuple(
         _arguments.filled(v, problems[0]) if isinstance(v, np.ndarray) else v for v in params
     )
-    with np.errstate(all="ignore"):
-        return _core.solve_python(problems, plan, f, fprime, args, full)
+    try:
+        return _solve_arrays(problems, plan, f, fprime, args, full)
+    except ValueError as error:
+        if params and re.search("shape|dimension", str(error)):
+            error.add_note(_BLOCKS)
+        raise
 
 
 def _solve_compiled(
@@ -217,6 +284,16 @@ def _kind(f: Any, fprime: Any, has_arguments: bool) -> str:
     return "python"
 
 
+def _parameters(params: Any, x0: object, bounds: Any) -> tuple[Any, ...]:
+    if len(_arguments.extra_args(params, "params")) > _arguments.MAX_PARAMS:
+        raise ValueError(f"params holds {len(params)} values; the limit is {_arguments.MAX_PARAMS}")
+    if not params and type(x0) is float:
+        return ()
+    named = {f"params[{i}]": value for i, value in enumerate(params)}
+    _arguments.check_labels({"x0": x0, **named, **_arguments.named_bounds(bounds)})
+    return tuple(_parameter(value, name) for name, value in named.items())
+
+
 def _parameter(value: Any, name: str) -> Any:
     """Return floats at full width, but whole numbers as such: a target may index with them."""
     if type(value) is float or type(value) is int:
@@ -229,12 +306,6 @@ def _parameter(value: Any, name: str) -> Any:
         return values
     whole = given if given.dtype == bool else given.astype(np.int64, copy=False)
     return whole if whole.ndim else whole.item()
-
-
-def _arrays_of(f: object, params: tuple[Any, ...]) -> dict[str, Column]:
-    if isinstance(f, _Formula):
-        return f._columns
-    return {f"params[{i}]": v for i, v in enumerate(params) if isinstance(v, np.ndarray)}
 
 
 def as_pair(returned: Any, x: Column) -> tuple[Any, Any]:

@@ -4,6 +4,8 @@ Left to itself, a compiled callback that raises returns 0.0. The wrapper reports
 raised instead. `args` reach it through memory, so new values need no new compilation.
 """
 
+# mypy: allow-untyped-decorators
+
 import functools
 import inspect
 import math

@@ -14,6 +14,7 @@ with_and_without_derivative = pytest.mark.parametrize(
     "given", [True, False], ids=["newton", "secant"]
 )
 CUBE_ROOT = 5 ** (1 / 3)
+RATE = -0.9899674598193262  # of return on `cash_flows`, by mpmath
 
 
 def cubic(x):
@@ -164,6 +165,13 @@ HOPELESS = {
     "jump": (lambda x: step(x - 0.3), lambda x: 0, 0.0, (0, 1), Status.JUMP),
     "small jump": (lambda x: x - 1 + 1e-10 * step(x - 1), lambda x: 1, 3.0, None, Status.JUMP),
     "stairs": (lambda x: np.floor(x) - 2.5, lambda x: 1, 9.0, None, Status.JUMP),
+    "isolated low point": (
+        lambda x: np.where(x == 0, 1.0, 2 + x * x),
+        lambda x: 1,
+        0.0,
+        None,
+        Status.NO_ROOT,
+    ),
     "NaN everywhere": (lambda x: x * np.nan, lambda x: 1, 1.0, None, Status.NON_FINITE),
     "NaN between the signs": (
         lambda x: step(x) * (1 + np.sqrt(x * x - 1)),
@@ -287,6 +295,25 @@ def test_a_bound_is_left_alone_while_the_inside_gives_a_lead(newton, given):
 )
 def test_a_root_at_a_bound(newton, f, bounds, root):
     assert newton(f, 3.0, bounds=bounds).root == pytest.approx(root, rel=1e-15, abs=1e-160)
+
+
+def cash_flows(rate):
+    growth = np.float64(1) + rate
+    return -180 - 996 / growth ** (169 / 365) + 323 / growth ** (260 / 365)
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "bounds", "root"),
+    [
+        (cash_flows, 0.1, (-1, None), RATE),
+        (cash_flows, 0.1, (-1, 5), RATE),
+        (cash_flows, 0.1, None, RATE),
+        (lambda x: cash_flows(-x), -0.1, (None, 1), -RATE),
+        (lambda x: 1e-9 / np.square(x - 3) - 1 / np.abs(x - 3) - 1e-9, 7.0, (3, None), 3 + 1e-9),
+    ],
+)
+def test_a_root_beside_an_edge_where_f_is_not_finite(newton, f, x0, bounds, root):
+    assert newton(f, x0, bounds=bounds).root == pytest.approx(root, rel=1e-14)
 
 
 def test_tolerances_end_the_run_sooner(newton):

@@ -219,6 +219,11 @@ def test_a_result_pickles():
         ({"params": ([1, 2],) * 64}, ValueError, "params.*limit is 63"),
         ({"params": (1.0,) * 64}, ValueError, "params.*limit is 63"),
         ({"x0": np.broadcast_to(np.float32(1), 10**12)}, ValueError, "x0.*limit"),
+        (
+            {"x0": np.ones((10**4, 1)), "bounds": (0, np.full(10**4, 2))},
+            ValueError,
+            "without params",
+        ),
         ({"x0": range(10**12)}, ValueError, "x0.*limit"),
         ({"x0": np.ones((10**6, 1)), "params": (np.ones(10**6),)}, ValueError, "limit"),
         ({"atol": -1.0}, ValueError, "atol"),
@@ -287,6 +292,16 @@ def colebrook(friction, reynolds=1e5):
 )
 def test_a_domain_error_of_math_is_nan(f, x0, root):
     assert rm.newton(f, x0).root == pytest.approx(root, rel=1e-14)
+
+
+@pytest.mark.parametrize("x0", [[2, 30], np.geomspace(0.1, 900, 700)])
+def test_one_elements_error_is_not_taken_for_the_others(x0):
+    f = np.vectorize(lambda x, a=1: math.log(x) - a)
+    alone = [rm.newton(lambda x: math.log(x) - 1, x).iterations for x in x0]
+    for params in ((), (np.ones(len(x0)),)):
+        result = rm.newton(f, x0, params=params)
+        np.testing.assert_allclose(result.root, math.e, rtol=1e-15)
+        assert result.iterations.tolist() == alone
 
 
 def test_any_other_value_error_comes_through():

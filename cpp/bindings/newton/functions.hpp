@@ -21,6 +21,11 @@ struct Functions {
     return fprime && f.cause().is_none() ? fprime->cause() : f.cause();
   }
 
+  void set_calls(int calls) {
+    f.set_calls(calls);
+    if (fprime) fprime->set_calls(calls);
+  }
+
   PythonTarget f;
   std::optional<PythonTarget> fprime;
   bool is_secant;

@@ -33,33 +33,28 @@ class NewtonJob {
         threads(is_traced ? 1 : plan[4].cast<unsigned>()),
         add_trace_row_(plan[5]) {}
 
-  /// Solves the problems from `first` up to `end`. `before_step()` is called before each step, and
-  /// then `observe` as by `NewtonBlock::tell`.
-  template <bool is_secant, class BeforeStep, class Observe>
-  void solve(NewtonBlock<is_secant>& block, std::size_t first, std::size_t end,
-             const BeforeStep& before_step, const Observe& observe) {
-    block.start(first, end);
-    for (std::size_t k = 0; !block.done(); ++k) {
-      before_step();
-      block.tell([&](std::size_t position, std::size_t count, double* f, double* slopes) {
-        observe(position, count, f, slopes);
-        if (!is_traced) return;
-        if (k == trace_rows_) add_trace_row();
-        for (std::size_t i = 0; i < count; ++i) {
-          if (!block.is_needed(position + i)) continue;
-          const std::size_t place = k * batch.size() + block.problem(position + i);
-          trace_x_[place] = block.points()[position + i];
-          trace_y_[place] = f[i];
-        }
-      });
-    }
-  }
-
   template <bool is_secant>
   [[nodiscard]] NewtonBlock<is_secant> block(std::span<double> workspace,
                                              NewtonPoints wanted = NewtonPoints::unfinished) const {
     return {batch, options, workspace, wanted,
             kernels::active<kernels::NewtonKernels>().step(is_secant)};
+  }
+
+  /// As `NewtonBlock::tell`, and keeps the trace.
+  template <class Block, class Observe>
+  void tell(Block& block, const Observe& observe) {
+    block.tell([&](std::size_t position, std::size_t count, double* f, double* slopes) {
+      observe(position, count, f, slopes);
+      if (!is_traced) return;
+      const auto k = static_cast<std::size_t>(block.iterations() - 1);
+      if (k == trace_rows_) add_trace_row();
+      for (std::size_t i = 0; i < count; ++i) {
+        if (!block.is_needed(position + i)) continue;
+        const std::size_t place = k * batch.size() + block.problem(position + i);
+        trace_x_[place] = block.points()[position + i];
+        trace_y_[place] = f[i];
+      }
+    });
   }
 
   Batch<std::uint16_t> arrays;

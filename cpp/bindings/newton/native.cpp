@@ -30,9 +30,8 @@ void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, const Observe& obse
     auto block = job.block<is_secant>(workspace);
     const std::size_t end = std::min((task + 1) * task_size, size);
     for (std::size_t first = task * task_size; first < end; first += native_block) {
-      job.solve(
-          block, first, std::min(first + native_block, end), [] {},
-          [&](auto... points) { own(block, points...); });
+      block.start(first, std::min(first + native_block, end));
+      while (!block.done()) job.tell(block, [&](auto... points) { own(block, points...); });
     }
   };
   const py::gil_scoped_release unlocked;

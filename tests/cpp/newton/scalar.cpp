@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <random>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -17,25 +18,26 @@ using rmcore::Status;
 
 template <class T>
 void finds_roots() {
-  const auto near = [](rmcore::NewtonResult<T> result, double root) {
+  const auto is_near = [](rmcore::NewtonResult<T> result, double root) {
     const auto error = std::abs(static_cast<double>(result.root) - root);
     return result.converged() && error <= 4 * std::numeric_limits<T>::epsilon() * std::abs(root);
   };
   const auto f = [](T x) { return x * x * x - 5; };
   const auto fprime = [](T x) { return 3 * x * x; };
   for (const T x0 : {T(1), T(0), T(-7), T(1e9)}) {
-    CHECK(near(newton(f, fprime, x0), std::cbrt(5.0)));
-    CHECK(near(newton(f, x0), std::cbrt(5.0)));
-    CHECK(near(newton([&](T x) { return std::pair(f(x), fprime(x)); }, x0), std::cbrt(5.0)));
-    CHECK(near(newton([&](T x) { return std::tuple(f(x), -fprime(x)); }, x0), std::cbrt(5.0)));
+    CHECK(is_near(newton(f, fprime, x0), std::cbrt(5.0)));
+    CHECK(is_near(newton(f, x0), std::cbrt(5.0)));
+    CHECK(is_near(newton([&](T x) { return std::pair(f(x), fprime(x)); }, x0), std::cbrt(5.0)));
+    CHECK(is_near(newton([&](T x) { return std::tuple(f(x), -fprime(x)); }, x0), std::cbrt(5.0)));
   }
-  CHECK(near(newton([](T x) { return std::log(x) - 1; }, T(30)), std::exp(1.0)));
-  CHECK(near(newton([](T x) { return std::atan(x); }, T(3)), 0));
-  CHECK(near(newton([](T x) { return std::cbrt(x); }, T(1)), 0));
-  CHECK(near(newton([](T x) { return (x * x - 2) * (x * x - 2); }, T(3)), std::sqrt(2.0)));
-  CHECK(near(newton([](T x) { return std::tanh(x - 100); }, T(0)), 100));
-  CHECK(near(newton([](T x) { return x - T(0x1p100); }, T(1)), 0x1p100));
-  CHECK(near(newton([](T x) { return x * x - T(0x1p-100); }, T(1), {.bounds = {0, 2}}), 0x1p-50));
+  CHECK(is_near(newton([](T x) { return std::log(x) - 1; }, T(30)), std::exp(1.0)));
+  CHECK(is_near(newton([](T x) { return std::atan(x); }, T(3)), 0));
+  CHECK(is_near(newton([](T x) { return std::cbrt(x); }, T(1)), 0));
+  CHECK(is_near(newton([](T x) { return (x * x - 2) * (x * x - 2); }, T(3)), std::sqrt(2.0)));
+  CHECK(is_near(newton([](T x) { return std::tanh(x - 100); }, T(0)), 100));
+  CHECK(is_near(newton([](T x) { return x - T(0x1p100); }, T(1)), 0x1p100));
+  CHECK(
+      is_near(newton([](T x) { return x * x - T(0x1p-100); }, T(1), {.bounds = {0, 2}}), 0x1p-50));
 }
 
 template <class T>
@@ -52,6 +54,10 @@ void names_failures() {
   CHECK(status([](T x) { return 1 / (std::exp(x) - 3); }, 2, {.bounds = {0, 3}}) == Status::pole);
   CHECK(status([](T x) { return x < 1 ? x - 2 : x; }, 2) == Status::jump);
   CHECK(status([](T) { return std::numeric_limits<T>::quiet_NaN(); }, 2) == Status::non_finite);
+  std::mt19937 engine(1);
+  std::normal_distribution<T> noise;
+  CHECK(status([&](T x) { return x - 3 + noise(engine); }, 0) == Status::not_repeatable);
+  CHECK(status([&](T x) { return x * x + 5 + noise(engine); }, 1) == Status::not_repeatable);
   CHECK(status(line, 5, {.bounds = {2, 9}}) == Status::no_root_in_bounds);
   CHECK(status(line, 5, {.max_iter = 1}) == Status::max_iterations);
   CHECK(status(line, 1, {.bounds = {2, 9}}) == Status::invalid_argument);
@@ -66,6 +72,8 @@ void takes_any_callable_and_start() {
   static_assert(std::is_same_v<decltype(newton(shifted, 1.0F).root), float>);
   CHECK(newton(shifted, 1).root == 0.5);
   CHECK(newton(shifted, 0.5, {.bounds = {0.5, 0.5}}).last == 0.5);
+  CHECK(newton(shifted, [](double) { return 1; }, 3, {}).root == 0.5);
+  CHECK(newton([](double x) { return rmcore::ValueAndSlope<double>{x - 2, 1}; }, 3, {}).root == 2);
   int calls = 0;
   const auto result = newton([&](auto x) { return ++calls, x * x - 2; }, 1.0);
   CHECK(result.iterations == calls);

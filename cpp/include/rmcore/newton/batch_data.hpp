@@ -40,7 +40,7 @@ struct NewtonBatch {
     return options;
   }
 
-  /// Recovery ends by itself within a few thousand iterations, so the count fits.
+  /// Every search ends by itself within a few thousand iterations, so the count fits.
   void record(std::size_t problem, double x, Status outcome, int count) const {
     last[problem] = x;
     status[problem] = outcome;

@@ -1,8 +1,10 @@
-// Newton's method on a block of problems in lockstep, with the loop in the caller's hands: for a
-// target that is evaluated on many points at once.
+// Newton's method on a block of problems, with the loop in the caller's hands: for a target that is
+// evaluated on many points at once.
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -10,10 +12,8 @@
 
 #include "rmcore/newton.hpp"
 #include "rmcore/newton/batch_data.hpp"
-#include "rmcore/newton/recovery.hpp"
-#include "rmcore/newton/roster.hpp"
-#include "rmcore/newton/table.hpp"
-#include "rmcore/status.hpp"
+#include "rmcore/newton/lockstep.hpp"
+#include "rmcore/newton/order.hpp"
 #include "rmcore/tiles.hpp"
 
 namespace rmcore {
@@ -21,7 +21,7 @@ namespace rmcore {
 /// Which points a NewtonBlock asks for.
 enum class NewtonPoints : std::uint8_t {
   unfinished,  // those of the unfinished problems, in no particular order
-  all,         // one for each problem in order; a finished one stays at its last x
+  all,         // one for each problem in order; a finished one stays where it was last evaluated
 };
 
 inline namespace RMCORE_ISA {
@@ -29,197 +29,236 @@ inline namespace RMCORE_ISA {
 /// Gives the answers that `newton` gives for each problem alone. They are in the batch once `done`.
 template <bool is_secant>
 class NewtonBlock {
-  using Table = newton_detail::Table;
+  using States = newton_detail::States;
+  // After the states come each finished problem's last evaluation, and then the params.
+  static constexpr std::size_t first_param = States::rows + 2;
+  // What `steps` says of a column that the kernel is to leave standing.
+  static constexpr double judged = -1, fallen_back = -2, finished = detail::not_a_number<>;
 
  public:
+  static constexpr std::size_t most_at_once = 256;
+
   /// The numbers of workspace that a block of this many problems needs.
   [[nodiscard]] static constexpr std::size_t workspace_for(std::size_t problems,
                                                            std::size_t params = 0) {
-    return (Table::rows + params) * row_length(problems);
+    return (first_param + params) * row_length(problems);
   }
 
   NewtonBlock(const NewtonBatch& batch, const NewtonOptions<>& options, std::span<double> workspace,
               NewtonPoints wanted = NewtonPoints::unfinished,
-              newton_steps::StepTable kernel = newton_steps::step_table<is_secant>)
+              newton_steps::StepAndJudge kernel = newton_steps::step_and_judge<is_secant>)
       : batch_(batch.with_default(options.bounds)),
         options_(options),
         kernel_(kernel),
+        states_{workspace.data(), workspace.size() / (first_param + batch.params.size())},
         is_whole_(wanted == NewtonPoints::all),
-        stride_(workspace.size() / (Table::rows + batch.params.size())),
-        table_(Table::in(workspace.data(), stride_)),
-        roster_(batch.params, workspace.data() + Table::rows * stride_, stride_) {}
+        last_x_(states_[is_whole_ ? States::x : States::rows]),
+        last_f_(is_whole_ ? states_[States::previous_f] : last_x_ + states_.stride) {}
 
   /// Takes on the problems from `first` up to `end`, in place of any others. The workspace must
   /// be large enough for that many.
   void start(std::size_t first, std::size_t end) {
+    first_ = first;
+    size_ = columns_ = unfinished_ = end - first;
     iterations_ = 0;
-    columns_ = end - first;
-    recoveries_.clear();
-    roster_.begin(first, columns_, is_whole_ ? nullptr : batch_.x0.each);
-    roster_.gather(batch_.x0, 0, columns_, table_.x[0]);
-    std::fill_n(table_.ended, columns_, 0);
-    // Results come in any order, and are quicker to write to memory that is already in cache.
-    if (!is_whole_) std::ranges::fill(batch_.last.subspan(first, columns_), 0);
-    const std::size_t invalid = refuse_invalid();
-    settle({.any_goes_on = invalid < columns_, .any_stands = invalid > 0});
+    fallbacks_.clear();
+    if (!is_whole_) newton_detail::order_by_start(batch_.x0, first, end, problems_);
+    gather(batch_.x0, 0, size_, states_[States::x]);
+    gather_params(0, size_);
+    std::fill_n(states_[States::steps], size_, 0);
+    const Column low = batch_.low, high = batch_.high;
+    const bool are_options_valid = newton_steps::is_valid(options_);
+    for (std::size_t column = 0; column < size_; ++column) {
+      const double x0 = states_[States::x][column];
+      const std::size_t own = problem(column);
+      if (are_options_valid && newton_steps::is_valid_start(x0, low[own], high[own])) [[likely]]
+        continue;
+      finish(column, x0, Status::invalid_argument, detail::not_a_number<>);
+    }
+    close_up();
   }
 
-  [[nodiscard]] bool done() const { return roster_.size() == 0; }
+  [[nodiscard]] bool done() const { return unfinished_ == 0; }
+  [[nodiscard]] int iterations() const { return iterations_; }
 
   /// Where f is needed.
-  [[nodiscard]] std::span<const double> points() const { return {table_.x[0], roster_.size()}; }
+  [[nodiscard]] std::span<const double> points() const { return {states_[States::x], columns_}; }
 
   /// The problem that the point at this position belongs to.
   [[nodiscard]] std::size_t problem(std::size_t position) const {
-    return roster_.problem(position);
+    return is_whole_ ? first_ + position : problems_[position];
   }
 
   /// A row for each of the batch's params, `params_stride` apart, with a value for each point.
-  [[nodiscard]] const double* params() const { return roster_.rows(); }
-  [[nodiscard]] std::size_t params_stride() const { return stride_; }
+  [[nodiscard]] const double* params() const { return states_[first_param]; }
+  [[nodiscard]] std::size_t params_stride() const { return states_.stride; }
 
   /// Whether the point at this position is one at which its problem still needs f.
   [[nodiscard]] bool is_needed(std::size_t position) const {
-    if (!is_whole_) return true;
-    const double ended = table_.ended[position];
-    return ended == Table::vacant ? batch_.status[problem(position)] == Status::running
-                                  : ended == 0;
+    return !std::isnan(states_[States::steps][position]);
   }
-
-  static constexpr std::size_t most_at_once = 512;
 
   /// Takes a step. `observe(position, count, f, slope)` writes f and its derivative for up to
   /// `most_at_once` points from that position on. The secant method does not read the derivative.
   template <class Observe>
   void tell(Observe&& observe) {
-    newton_detail::PassOutcome outcome{};
-    const std::size_t recovering = recoveries_.size();
-    for (std::size_t first = 0; first < roster_.size(); first += most_at_once) {
-      const std::size_t end = std::min(first + most_at_once, roster_.size());
-      observe(first, end - first, table_.f[0] + first, table_.slope[0] + first);
-      if (!is_stepping_ || first >= columns_) continue;
-      const auto [any_goes_on, any_stands] = step(first, std::min(end, columns_));
-      outcome = {outcome.any_goes_on || any_goes_on, outcome.any_stands || any_stands};
-    }
-    for (auto& [own, position, recovery] : std::span(recoveries_).first(recovering)) {
-      recovery.tell(table_.f[0][position], slope_at(position));
-    }
+    alignas(64) double f[most_at_once]{}, slope[most_at_once]{};
     ++iterations_;
-    if (is_stepping_) table_ = table_.turned();
-    settle(outcome);
+    for (std::size_t first = 0; first < columns_; first += most_at_once) {
+      const std::size_t end = std::min(first + most_at_once, columns_);
+      observe(first, end - first, f, slope);
+      step(first, end, f, slope);
+    }
+    for (std::size_t i = 0; iterations_ == options_.max_iter && i < columns_; ++i) {
+      if (is_needed(i))
+        finish(i, states_[States::x][i], Status::max_iterations, detail::not_a_number<>);
+    }
+    close_up();
+  }
+
+  /// Once done: where each problem was last evaluated, in their order.
+  [[nodiscard]] std::span<const double> last_points() const { return {last_x_, size_}; }
+
+  /// Takes f at all of `last_points` at once. Where it is not what it was, the problems may not be
+  /// independent, and that one is taken on again. Returns whether there was any such.
+  bool recheck(const double* values) {
+    bool has_changed = false;
+    for (std::size_t i = 0, own = first_; i < size_; ++i, ++own) {
+      const newton_detail::Point<double> seen{last_x_[i], last_f_[i]};
+      if (values[i] == seen.f || std::isnan(seen.f)) continue;
+      has_changed = true;
+      if (iterations_ == options_.max_iter) {
+        batch_.status[own] = Status::not_repeatable;
+        continue;
+      }
+      const std::size_t column = is_whole_ ? i : columns_++;
+      if (!is_whole_) problems_[column] = own;
+      gather_params(column, column + 1);
+      ++unfinished_;
+      fall_back(column, seen, batch_.last[own], batch_.status[own]);
+      states_[States::x][column] = fallbacks_.back().x();
+    }
+    return has_changed;
   }
 
  private:
-  struct Recovering {
-    std::size_t problem;
-    std::size_t position;
-    newton_detail::Recovery<double> recovery;
-  };
-
-  [[nodiscard]] double slope_at(std::size_t position) const {
-    return is_secant ? detail::not_a_number<> : table_.slope[0][position];
+  /// Writes the values that belong to the positions from `first` up to `end`.
+  void gather(Column values, std::size_t first, std::size_t end, double* to) const {
+    if (values.each == nullptr) return void(std::fill_n(to, end - first, values.shared));
+    for (std::size_t i = first; i < end; ++i) *to++ = values.each[problem(i)];
   }
 
-  /// Returns how many problems had an invalid start or options.
-  std::size_t refuse_invalid() const {
-    const NewtonBatch batch = batch_;  // a copy, which the stores cannot alias
-    const bool are_options_valid = newton_steps::is_valid(options_);
-    std::size_t count = 0;
-    for (std::size_t column = 0, end = columns_; column < end; ++column) {
-      const std::size_t own = problem(column);
-      const double x0 = table_.x[0][column];
-      if (are_options_valid && newton_steps::is_valid_start(x0, batch.low[own], batch.high[own])) {
-        continue;
-      }
-      batch.record(own, x0, Status::invalid_argument, 0);
-      table_.ended[column] = Table::vacant;
-      ++count;
+  void gather_params(std::size_t first, std::size_t end) const {
+    for (std::size_t i = 0; i < batch_.params.size(); ++i) {
+      gather(batch_.params[i], first, end, states_[first_param + i] + first);
     }
-    return count;
   }
 
-  newton_detail::PassOutcome step(std::size_t first, std::size_t end) {
-    double sides[2][most_at_once];
+  void step(std::size_t first, std::size_t end, const double* f, const double* slope) {
+    const int k = iterations_ - 1;
+    double sides[2][most_at_once], roots[most_at_once];
+    std::uint64_t stood[most_at_once / 64]{};
     const auto gathered = [&](Column side, double* room) -> Column {
-      if (side.each == nullptr || iterations_ > int{is_secant}) return side.shared;
-      roster_.gather(side, first, end, room);
+      if (side.each == nullptr || k > int{is_secant}) return side.shared;
+      gather(side, first, end, room);
       return std::span<const double>(room, end - first);
     };
-    const auto hand_over = [](void* self, std::size_t column) {
-      static_cast<NewtonBlock*>(self)->begin_recovery(column);
-    };
-    return kernel_(table_,
-                   {iterations_, first, end, gathered(batch_.low, sides[0]),
-                    gathered(batch_.high, sides[1]), hand_over, this},
-                   options_);
-  }
-
-  void begin_recovery(std::size_t column) {
-    const std::size_t own = problem(column);
-    const auto state = newton_steps::state_in<double, is_secant>(table_, column, iterations_);
-    const auto seen = newton_steps::history(state, {table_.f[0][column], slope_at(column)});
-    recoveries_.push_back({own, column, {batch_.x0[own], batch_.options_of(own, options_), seen}});
-    batch_.status[own] = Status::running;
-  }
-
-  /// Records what has finished, and lists the next points.
-  void settle(newton_detail::PassOutcome outcome) {
-    is_stepping_ = outcome.any_goes_on;
-    const bool has_iterations_left = iterations_ < options_.max_iter;
-    for (std::size_t r = 0; r < recoveries_.size();) {
-      auto& [own, position, recovery] = recoveries_[r];
-      const bool is_running = recovery.is_running(has_iterations_left);
-      if (is_whole_) table_.x[0][position] = recovery.x();
-      if (is_running) {
-        ++r;
-        continue;
+    const newton_detail::Pass pass{
+        k, first, end, gathered(batch_.low, sides[0]), gathered(batch_.high, sides[1]), f, slope};
+    kernel_(states_, pass, options_, stood, roots);
+    for (std::size_t word = 0; word < std::size(stood); ++word) {
+      for (std::uint64_t bits = stood[word]; bits != 0; bits &= bits - 1) {
+        const std::size_t i = 64 * word + static_cast<std::size_t>(std::countr_zero(bits));
+        if (k > 2 && !std::isnan(roots[i]) && states_[States::steps][first + i] != fallen_back)
+            [[likely]] {
+          finish(first + i, roots[i], Status::converged, f[i]);
+        } else {
+          judge(k, first + i, {f[i], is_secant ? detail::not_a_number<> : slope[i]});
+        }
       }
-      batch_.record(own, recovery.x(), recovery.status(), iterations_);
-      recoveries_[r] = recoveries_.back();
-      recoveries_.pop_back();
-    }
-    if (!has_iterations_left || (!is_stepping_ && recoveries_.empty())) {
-      for (std::size_t column = 0; column < columns_; ++column) record(column);
-      roster_.keep_first(columns_ = 0);
-    } else if (!is_whole_) {
-      list_unfinished(outcome.any_stands);
     }
   }
 
-  void record(std::size_t column) const {
-    const double ended = table_.ended[column];
-    if (ended == Table::vacant) return;
-    batch_.record(problem(column), table_.x[0][column],
-                  ended > 0 ? Status::converged : Status::max_iterations,
-                  ended > 0 ? static_cast<int>(ended) : iterations_);
+  /// One step of one problem, as `newton` takes it.
+  void judge(int k, std::size_t column, ValueAndSlope<double> at) {
+    if (states_[States::steps][column] == fallen_back) {
+      fallback_of(column).tell(at.value, at.slope);
+    } else {
+      auto state = newton_steps::load_state<double, is_secant>(states_, column, k);
+      const std::size_t own = problem(column);
+      const auto step = state.propose(k, at, batch_.low[own], batch_.high[own], options_);
+      const auto decision = state.judge(k, step, options_);
+      if (decision.converged) return finish(column, decision.next, Status::converged, at.value);
+      if (decision.goes_on) {
+        state.advance(step, decision.next);
+        for (std::size_t row = 0; row < States::steps; ++row)
+          states_[row][column] = *newton_steps::fields(state)[row];
+        states_[States::steps][column] = judged;
+        return;
+      }
+      fall_back(column, newton_steps::history(state, at));
+    }
+    auto& fallback = fallback_of(column);
+    if (!fallback.is_running(iterations_ < options_.max_iter))
+      return finish(column, fallback.x(), fallback.status(), at.value);
+    states_[States::x][column] = fallback.x();
   }
 
-  /// The problems in the table come first, and then those in recovery.
-  void list_unfinished(bool any_has_ended) {
-    roster_.keep_first(columns_);
-    if (any_has_ended) {
-      roster_.close_ranks(
-          table_.ended, [&](std::size_t column) { record(column); },
-          [table = table_](std::size_t from, std::size_t to) { table.copy_column(from, to); });
-      columns_ = roster_.size();
-    }
-    for (auto& [own, position, recovery] : recoveries_) {
-      position = roster_.size();
-      table_.x[0][position] = recovery.x();
-      roster_.append(own);
-    }
+  /// The column has no further use for its history, and keeps the fallback's index there.
+  template <class... Seen>
+  void fall_back(std::size_t column, Seen... seen) {
+    states_[States::steps][column] = fallen_back;
+    states_[States::older_x][column] = static_cast<double>(fallbacks_.size());
+    const std::size_t own = problem(column);
+    fallbacks_.emplace_back(batch_.x0[own], batch_.options_of(own, options_), seen...);
+  }
+
+  [[nodiscard]] newton_detail::Fallback<double>& fallback_of(std::size_t column) {
+    return fallbacks_[static_cast<std::size_t>(states_[States::older_x][column])];
+  }
+
+  /// `f` is the value at the column's point.
+  RMCORE_INLINE void finish(std::size_t column, double last, Status status, double f) {
+    const std::size_t own = problem(column);
+    batch_.record(own, last, status, iterations_);
+    last_x_[own - first_] = states_[States::x][column];
+    last_f_[own - first_] = f;
+    states_[States::steps][column] = finished;
+    --unfinished_;
+  }
+
+  /// Unless all points are wanted, fills the places of finished problems from the far end.
+  void close_up() {
+    if (is_whole_ || unfinished_ == columns_) return;
+    listed_.resize(columns_ + 1);
+    const auto list = [&](std::size_t* to, std::size_t first, std::size_t end, bool wanted) {
+      std::size_t count = 0;
+      for (std::size_t column = first; column < end; ++column) {
+        to[count] = column;
+        count += static_cast<std::size_t>(is_needed(column) == wanted);
+      }
+      return std::span<const std::size_t>(to, count);
+    };
+    const auto gaps = list(listed_.data(), 0, unfinished_, false);
+    const auto movers = list(listed_.data() + gaps.size(), unfinished_, columns_, true);
+    const auto fill_gaps = [&](auto* row) {
+      for (std::size_t i = 0; i < gaps.size(); ++i) row[gaps[i]] = row[movers[i]];
+    };
+    fill_gaps(problems_.data());
+    for (std::size_t row = 0; row < States::rows; ++row) fill_gaps(states_[row]);
+    for (std::size_t i = 0; i < batch_.params.size(); ++i) fill_gaps(states_[first_param + i]);
+    columns_ = unfinished_;
   }
 
   NewtonBatch batch_;
   NewtonOptions<> options_;
-  newton_steps::StepTable kernel_;
+  newton_steps::StepAndJudge kernel_;
+  States states_;
   bool is_whole_;
-  std::size_t stride_;
-  Table table_;
-  newton_detail::Roster roster_;
-  std::size_t columns_ = 0;   // in use in the table
-  bool is_stepping_ = false;  // whether any of them is
-  std::vector<Recovering> recoveries_;
+  double *last_x_, *last_f_;  // where all points are wanted, finished columns hold these themselves
+  std::size_t first_ = 0, size_ = 0, columns_ = 0, unfinished_ = 0;
+  std::vector<std::size_t> problems_, listed_;
+  std::vector<newton_detail::Fallback<double>> fallbacks_;
   int iterations_ = 0;
 };
 

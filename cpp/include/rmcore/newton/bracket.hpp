@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "rmcore/newton/model.hpp"
+#include "rmcore/newton/interpolation.hpp"
 #include "rmcore/newton/point.hpp"
 #include "rmcore/status.hpp"
 
@@ -19,7 +19,7 @@ class Bracket {
 
   void add(Point<T> point) {
     if (std::isnan(point.f)) {
-      hole_ = {std::fmin(hole_[0], point.x), std::fmax(hole_[1], point.x)};
+      nans_ = {std::fmin(nans_[0], point.x), std::fmax(nans_[1], point.x)};
       return;
     }
     const T before = best().size();
@@ -29,7 +29,7 @@ class Bracket {
     outer_[side] = ends_[side];
     ends_[side] = point;
 
-    if (!strictly_between(hole_[0], ends_[0].x, ends_[1].x)) hole_.fill(not_a_number<T>);
+    if (!strictly_between(nans_[0], ends_[0].x, ends_[1].x)) nans_.fill(not_a_number<T>);
 
     // A guess that did not pay is followed by bisections, more of them each time.
     if (!guessed_) return;
@@ -42,14 +42,15 @@ class Bracket {
   }
 
   /// Unless it `may_be_root`, the bracket is closed completely.
-  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope, bool may_be_root) {
+  [[nodiscard]] Move<T> next(Interpolation<T>& interpolation, const Problem<T>& problem,
+                             bool may_be_root) {
     guessed_ = false;
-    if (has_hole()) return skirt_hole();
+    if (has_nans()) return narrow_around_nans();
     const auto [low, high] = ends_;
     const Point<T> from = best();
     const T width = high.x - low.x;
-    const T tolerance = std::max(scope.tolerance(from.x), resolution(from.x));
-    if (may_be_root && width <= tolerance && looks_continuous(model.newest_slope())) {
+    const T tolerance = std::max(problem.tolerance(from.x), resolution(from.x));
+    if (may_be_root && width <= tolerance && looks_continuous(interpolation.newest_slope())) {
       return {Finding::root, part_way(low.x, high.x, 1 / (1 - high.f / low.f))};
     }
     if (std::nextafter(low.x, high.x) == high.x) return {Finding::crossing, from.x};
@@ -64,8 +65,8 @@ class Bracket {
         return {Finding::evaluate, onward};
       }
     }
-    T x = model.guess(from, low.x, high.x, false);
-    if (bisections_due_ > 0 && !(model.follows_power_law() && doubt_ < 8)) {
+    T x = interpolation.guess(from, low.x, high.x, false);
+    if (bisections_due_ > 0 && !(interpolation.follows_power_law() && doubt_ < 8)) {
       --bisections_due_;
     } else if (!uninformative_ && !is_stuck && std::abs(x - from.x) < width * T(0.75)) {
       // Step at least far enough to land across the root.
@@ -74,7 +75,7 @@ class Bracket {
       guessed_ = strictly_between(x, low.x, high.x);
     }
     return {Finding::evaluate,
-            scope.snap_to_zero(guessed_ ? x : split_(low.x, high.x), low.x, high.x)};
+            problem.snap_to_zero(guessed_ ? x : bisect_(low.x, high.x), low.x, high.x)};
   }
 
   [[nodiscard]] const std::array<Point<T>, 2>& ends() const { return ends_; }
@@ -90,12 +91,12 @@ class Bracket {
         return Status::pole;
       }
     }
-    return hole_[1] - hole_[0] > resolution(hole_[0]) ? Status::non_finite : Status::jump;
+    return nans_[1] - nans_[0] > resolution(nans_[0]) ? Status::non_finite : Status::jump;
   }
 
  private:
   [[nodiscard]] bool best_side() const { return ends_[1].size() < ends_[0].size(); }
-  [[nodiscard]] bool has_hole() const { return !std::isnan(hole_[0]); }
+  [[nodiscard]] bool has_nans() const { return !std::isnan(nans_[0]); }
 
   /// Whether f is about as steep across the bracket as it is just outside.
   [[nodiscard]] bool looks_continuous(T slope) const {
@@ -114,29 +115,29 @@ class Bracket {
 
   /// Narrows the gaps on either side of the NaNs, until the change of sign is in one of them or
   /// both are closed. A single NaN is most likely an isolated 0/0, so it is approached quickly.
-  [[nodiscard]] Move<T> skirt_hole() {
-    const std::array<T, 2> gaps{hole_[0] - ends_[0].x, ends_[1].x - hole_[1]};
+  [[nodiscard]] Move<T> narrow_around_nans() {
+    const std::array<T, 2> gaps{nans_[0] - ends_[0].x, ends_[1].x - nans_[1]};
     const bool first = gaps[1] > gaps[0];
     for (const bool side : {first, !first}) {
-      const T edge = hole_[side];
+      const T edge = nans_[side];
       const T end = ends_[side].x;
       if (std::nextafter(edge, end) == end) continue;
-      if (hole_[0] < hole_[1]) return {Finding::evaluate, split_(edge, end)};
-      const T gap = gaps[side] * galloping_fraction<T>(3 + hole_steps_++ / 2);
+      if (nans_[0] < nans_[1]) return {Finding::evaluate, bisect_(edge, end)};
+      const T gap = gaps[side] * galloping_fraction<T>(3 + nan_steps_++ / 2);
       const T x = edge + toward(side, std::max(gap, resolution(edge) / 2));
-      return {Finding::evaluate, strictly_between(x, edge, end) ? x : split_(edge, end)};
+      return {Finding::evaluate, strictly_between(x, edge, end) ? x : bisect_(edge, end)};
     }
     return {Finding::crossing, best().x};
   }
 
   std::array<Point<T>, 2> ends_;
   std::array<Point<T>, 2> outer_{};                          // what each end replaced
-  std::array<T, 2> hole_{not_a_number<T>, not_a_number<T>};  // the span of the NaNs inside
+  std::array<T, 2> nans_{not_a_number<T>, not_a_number<T>};  // the span of the NaNs inside
   T first_size_;                                             // of the best end
-  Splitter<T> split_;
+  Bisection<T> bisect_;
   int doubt_ = 0;
   int bisections_due_ = 0;
-  int hole_steps_ = 0;
+  int nan_steps_ = 0;
   bool guessed_ = false;
   bool uninformative_ = false;
 };

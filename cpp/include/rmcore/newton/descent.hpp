@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "rmcore/newton/model.hpp"
+#include "rmcore/newton/interpolation.hpp"
 #include "rmcore/newton/point.hpp"
 
 namespace rmcore::newton_detail {
@@ -35,11 +35,11 @@ class Descent {
     }
   }
 
-  [[nodiscard]] Move<T> next(Model<T>& model, const Scope<T>& scope) {
-    const Move<T> move = choose(model, scope);
+  [[nodiscard]] Move<T> next(Interpolation<T>& interpolation, const Problem<T>& problem) {
+    const Move<T> move = choose(interpolation, problem);
     if (move.finding != Finding::evaluate || best_.x == 0) return move;
-    return {move.finding, scope.snap_to_zero(move.x, std::fmax(walls_[0].x, scope.low),
-                                             std::fmin(walls_[1].x, scope.high))};
+    return {move.finding, problem.snap_to_zero(move.x, std::fmax(walls_[0].x, problem.low),
+                                               std::fmin(walls_[1].x, problem.high))};
   }
 
   [[nodiscard]] Point<T> best() const { return best_; }
@@ -47,34 +47,37 @@ class Descent {
   [[nodiscard]] bool has_explored() const { return walls_[0].exists() && walls_[1].exists(); }
 
  private:
-  [[nodiscard]] Move<T> choose(Model<T>& model, const Scope<T>& scope) {
-    if (is_closed(false, scope) && is_closed(true, scope)) return {Finding::low_point, best_.x};
+  [[nodiscard]] Move<T> choose(Interpolation<T>& interpolation, const Problem<T>& problem) {
+    if (is_closed(false, problem) && is_closed(true, problem)) return {Finding::minimum, best_.x};
+    if (misses_ > 128) return give_up();  // an isolated low point at zero would never be closed
     const bool in_valley = walls_[0].has_sign() && walls_[1].has_sign();
     if (in_valley && (level_steps_ >= 2 || has_bottomed_out())) return give_up();
 
-    T x = model.guess(best_, -infinity<T>, infinity<T>, true);
-    if (in_valley && (misses_ > (model.follows_power_law() ? 1 : 0) || !is_within_walls(x))) {
-      return {Finding::evaluate, valley_step()};
+    T x = interpolation.guess(best_, -infinity<T>, infinity<T>, true);
+    if (in_valley &&
+        (misses_ > (interpolation.follows_power_law() ? 1 : 0) || !is_within_walls(x))) {
+      return {Finding::evaluate, parabolic_step()};
     }
     if (std::isnan(x) && last_step_ == 0 && misses_ > 0) {
       // No chord yet, as every other point was not finite.
-      const bool side = is_closed(false, scope) || (!is_closed(true, scope) && misses_ % 2 == 0);
+      const bool side =
+          is_closed(false, problem) || (!is_closed(true, problem) && misses_ % 2 == 0);
       x = walls_[side].exists() ? walls_[side].x : best_.x + (best_.x - walls_[!side].x);
     }
     if (std::isnan(x)) return give_up();
-    if (tail_steps_ > 0 && !model.follows_power_law()) {
+    if (tail_steps_ > 0 && !interpolation.follows_power_law()) {
       const T longer = last_step_ / galloping_fraction<T>(tail_steps_ / 2);
       if ((x - best_.x) / longer < 1) x = best_.x + longer;
     }
 
     bool side = x == best_.x ? last_step_ > 0 : x > best_.x;
     if (std::abs(x - best_.x) < resolution(best_.x)) {
-      if (is_closed(side, scope)) side = !side;
+      if (is_closed(side, problem)) side = !side;
       x = best_.x + toward(side, resolution(best_.x));
     }
-    if (is_closed(side, scope)) return {Finding::low_point, best_.x};
+    if (is_closed(side, problem)) return {Finding::minimum, best_.x};
     const Point<T> wall = walls_[side];
-    if (!wall.exists()) return {Finding::evaluate, short_of_bound(x, side, scope)};
+    if (!wall.exists()) return {Finding::evaluate, short_of_bound(x, side, problem)};
     if (std::abs(x - best_.x) < distance(best_, wall) * T(0.75) && misses_ < 2) {
       return {Finding::evaluate, x};
     }
@@ -82,11 +85,12 @@ class Descent {
     if (std::isnan(wall.f) && is_balanced() && possible_gain(side) < best_.size() / 4096) {
       return give_up();
     }
-    return {Finding::evaluate, split_(best_.x, wall.x)};
+    return {Finding::evaluate, bisect_(best_.x, wall.x)};
   }
 
-  [[nodiscard]] bool is_closed(bool side, const Scope<T>& scope) const {
-    return best_.x == scope.bound(side) || distance(best_, walls_[side]) <= 2 * resolution(best_.x);
+  [[nodiscard]] bool is_closed(bool side, const Problem<T>& problem) const {
+    return best_.x == problem.bound(side) ||
+           distance(best_, walls_[side]) <= 2 * resolution(best_.x);
   }
 
   [[nodiscard]] bool is_within_walls(T x) const {
@@ -112,7 +116,7 @@ class Descent {
 
   /// After a long fall, the floor may be the rounding of a root that f only touches.
   [[nodiscard]] Move<T> give_up() const {
-    return {best_.size() < highest_ / 1024 ? Finding::low_point : Finding::nothing, best_.x};
+    return {best_.size() < highest_ / 1024 ? Finding::minimum : Finding::nothing, best_.x};
   }
 
   /// Near a root, the length over which |f| falls by a factor e shrinks with the distance left.
@@ -131,15 +135,15 @@ class Descent {
   }
 
   /// f may be undefined at a bound, so the bound is tried only once nearing it has stopped paying.
-  [[nodiscard]] T short_of_bound(T x, bool side, const Scope<T>& scope) {
-    const T bound = scope.bound(side);
+  [[nodiscard]] T short_of_bound(T x, bool side, const Problem<T>& problem) {
+    const T bound = problem.bound(side);
     if (strictly_between(x, best_.x, bound) || x == bound) return x;
-    if (!scope.is_bounded(side) || (approaches_ >= 3 && fading_)) return bound;
+    if (!problem.is_bounded(side) || (approaches_ >= 3 && fading_)) return bound;
     return part_way(bound, best_.x, galloping_fraction<T>(++approaches_));
   }
 
   /// The lowest point of the parabola through the walls, or a step that brings the farther in.
-  [[nodiscard]] T valley_step() {
+  [[nodiscard]] T parabolic_step() {
     const std::array<T, 2> gaps{distance(best_, walls_[0]), distance(best_, walls_[1])};
     const bool wide = gaps[1] > gaps[0];
     const T width = gaps[0] + gaps[1];
@@ -150,7 +154,7 @@ class Descent {
     const T step = (gaps[1] * (left / (left + right)) - gaps[0] * (right / (left + right))) / 2;
     const T least = std::max(gaps[!wide] / 4, resolution(best_.x));
     const T x = best_.x + (std::abs(step) < least ? toward(wide, least) : step);
-    return too_slow || !is_within_walls(x) ? split_(best_.x, walls_[wide].x) : x;
+    return too_slow || !is_within_walls(x) ? bisect_(best_.x, walls_[wide].x) : x;
   }
 
   Point<T> best_;
@@ -160,7 +164,7 @@ class Descent {
   T last_step_ = 0;
   T decay_length_ = not_a_number<T>;
   T last_gain_ = 0;
-  Splitter<T> split_;
+  Bisection<T> bisect_;
   int tail_steps_ = 0;  // each of these three counts a current run
   int level_steps_ = 0;
   int misses_ = 0;

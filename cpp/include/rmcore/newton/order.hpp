@@ -1,47 +1,38 @@
-// Orders problems so that neighbours have similar starts. Functions such as sin and erf branch on
-// the range of their argument, and take up to twice as long when the processor cannot guess it.
+// Orders problems so that neighbours have similar starts. Functions such as sin branch on the range
+// of their argument, and take half as long again when the processor cannot guess it.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <numeric>
-#include <span>
 #include <vector>
+
+#include "rmcore/column.hpp"
+#include "rmcore/constants.hpp"
 
 namespace rmcore::newton_detail {
 
-/// Lists the positions of the starts, plus `first`, by which of some equal ranges they lie in.
-/// Leaves `order` alone where there is little to gain.
-inline void order_by_start(std::span<const double> starts, std::size_t first,
+/// Lists the problems from `first` up to `end`, by a counting sort over equal ranges of the start.
+inline void order_by_start(Column starts, std::size_t first, std::size_t end,
                            std::vector<std::size_t>& order) {
   constexpr std::size_t ranges = 64;
-  if (starts.size() < 2 * ranges) return;
-  // A sample tells the spread, and how far neighbours are apart.
-  double low = starts[0];
-  double high = starts[0];
-  double apart = 0;
-  for (std::size_t n = 0; n < ranges / 2; ++n) {
-    const std::size_t i = n * (starts.size() - 2) / (ranges / 2 - 1);
+  order.resize(end - first);
+  double low = detail::infinity<>, high = -low;
+  for (std::size_t i = first; order.size() >= 2 * ranges && i < end; i += order.size() / ranges) {
     low = std::min(low, starts[i]);
     high = std::max(high, starts[i]);
-    apart += std::abs(starts[i + 1] - starts[i]);
   }
-  if (!(apart > 2 * (high - low))) return;
+  if (!(low < high)) return std::iota(order.begin(), order.end(), first);
 
-  const double scale = ranges / (high - low);
-  std::vector<std::uint8_t> range_of(starts.size());
-  std::ranges::transform(starts, range_of.begin(), [=](double x) {
-    const double range = std::min(std::max(0.0, (x - low) * scale), ranges - 1.0);
-    return static_cast<std::uint8_t>(static_cast<int>(range));
-  });
+  const auto range_of = [&, scale = ranges / (high - low)](std::size_t i) {
+    return static_cast<unsigned>(
+        std::min(std::max(0.0, (starts.each[i] - low) * scale), ranges - 1.0));
+  };
   std::array<std::size_t, ranges> next{};
-  for (const std::uint8_t range : range_of) ++next[range];
+  for (std::size_t i = first; i < end; ++i) ++next[range_of(i)];
   std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
-  order.resize(starts.size());
-  for (const std::uint8_t range : range_of) order[next[range]++] = first++;
+  for (std::size_t i = first; i < end; ++i) order[next[range_of(i)]++] = i;
 }
 
 }  // namespace rmcore::newton_detail

@@ -1,4 +1,4 @@
-// The vocabulary that the stages of Newton's recovery share.
+// The vocabulary that the stages of Newton's fallback share.
 #pragma once
 
 #include <algorithm>
@@ -76,8 +76,8 @@ template <class T>
 
 /// The fixed facts of one problem. Open sides are at the largest finite number.
 template <class T>
-struct Scope {
-  T start, low, high, atol, rtol;
+struct Problem {
+  T start, low, high, atol, rtol, ftol;
 
   [[nodiscard]] T bound(bool side) const { return side ? high : low; }
   [[nodiscard]] bool is_bounded(bool side) const { return std::abs(bound(side)) < largest<T>; }
@@ -109,7 +109,7 @@ template <class T>
 /// Bisection that turns from halving lengths to halving exponents when the ends differ greatly in
 /// magnitude, so any interval closes in about as many steps as T has bits.
 template <class T>
-class Splitter {
+class Bisection {
  public:
   [[nodiscard]] T operator()(T a, T b) {
     const T larger = std::abs(a) > std::abs(b) ? a : b;
@@ -135,11 +135,11 @@ class Splitter {
 
 /// What a stage wants next, or how it ended.
 enum class Finding : std::uint8_t {
-  evaluate,   // f is needed at x
-  root,       // x is a root
-  crossing,   // the sign changes at x, but f was not seen to pass through zero
-  low_point,  // |f| stops falling at x, and may touch zero there
-  nothing,    // no root here
+  evaluate,  // f is needed at x
+  root,      // x is a root
+  crossing,  // the sign changes at x, but f was not seen to pass through zero
+  minimum,   // |f| stops falling at x, and may touch zero there
+  nothing,   // no root here
 };
 
 template <class T>

@@ -40,7 +40,7 @@ template <class T>
 }
 
 template <class T>
-class Model {
+class Interpolation {
  public:
   /// Forgets the points, but not what they showed about the derivative.
   void restart() {
@@ -62,14 +62,14 @@ class Model {
   }
 
   /// The root, if the last three points fall steeply along one line to within rounding of it.
-  [[nodiscard]] T settled_root(const Scope<T>& scope) const {
+  [[nodiscard]] T settled_root(const Problem<T>& problem) const {
     const auto& [newest, previous, oldest] = points_;
     if (newest.size() <= previous.size() / 16 && previous.size() <= oldest.size() / 16) {
       const T slope = chord(previous, newest);
       const T step = newest.f / slope;
       if (std::abs(chord(oldest, previous) - slope) < std::abs(slope) / 16 &&
           std::abs(step) <= 4 * resolution(newest.x)) {
-        return scope.clamp(newest.x - step);
+        return problem.clamp(newest.x - step);
       }
     }
     return not_a_number<T>;

@@ -34,16 +34,16 @@ struct Step {
   lanes::Mask<L> is_plain;
 };
 
-/// Where neither mask is set, the problem needs recovery.
+/// Where neither mask is set, the problem needs the Fallback.
 template <class L>
-struct Verdict {
+struct Decision {
   L next;  // the next iterate, or the root
   lanes::Mask<L> goes_on, converged;
 };
 
 /// In each function, k counts the evaluations before the latest.
 template <class L, bool is_secant>
-class Textbook {
+class Iteration {
   using T = lanes::Element<L>;
   using M = lanes::Mask<L>;
 
@@ -53,8 +53,8 @@ class Textbook {
   /// Stands for any k from 2 up to `patience`, in a run whose steps have all been plain.
   static constexpr int usual_k = 3;
 
-  Textbook() = default;
-  RMCORE_INLINE explicit Textbook(L x0)
+  Iteration() = default;
+  RMCORE_INLINE explicit Iteration(L x0)
       : x(x0),
         previous_x(none()),
         previous_f(none()),
@@ -69,12 +69,6 @@ class Textbook {
                                               const NewtonOptions<T>& options) {
     if (is_secant) at.slope = (at.value - previous_f) / (x - previous_x);
     const L length = is_secant && k == 0 ? opening_step(low, high) : at.value / at.slope;
-    return propose(k, at, length, low, high, options);
-  }
-
-  /// The same, for a caller that has done the division.
-  [[nodiscard]] RMCORE_INLINE Step<L> propose(int k, ValueAndSlope<L> at, L length, L low, L high,
-                                              const NewtonOptions<T>& options) {
     Step<L> step{at.value, at.slope, length, x - length, {}, {}, {}, {}};
     if (k <= first_step) limit_x = select(step.length < T(0), high, low);
     step.is_inside = (limit(k, step.f) - step.next) * length < T(0);
@@ -86,28 +80,33 @@ class Textbook {
     return step;
   }
 
-  [[nodiscard]] RMCORE_INLINE Verdict<L> judge(int k, const Step<L>& step,
-                                               const NewtonOptions<T>& options) const {
-    Verdict<L> verdict{select(step.is_inside, step.next, x), both(step.is_inside, step.is_working),
-                       M{}};
+  [[nodiscard]] RMCORE_INLINE Decision<L> judge(int k, const Step<L>& step,
+                                                const NewtonOptions<T>& options) const {
+    Decision<L> decision{select(step.is_inside, step.next, x),
+                         both(step.is_inside, step.is_working), M{}};
     if (k >= 2) {
-      verdict.converged = both(step.is_small, is_proven(step));
-      verdict.goes_on = unless(abs(step.next - x) <= T(0), verdict.goes_on);  // x cannot move
+      decision.converged = both(step.is_small, is_proven(step));
+      decision.goes_on = unless(abs(step.next - x) <= T(0), decision.goes_on);  // x cannot move
     }
-    if (!is_secant && k <= 2) confirm_early_root(k, step, options, verdict);
+    if (!is_secant && k <= 2) confirm_early_root(k, step, options, decision);
     if (options.ftol > 0) {
       const M met = abs(step.f) < options.ftol;
-      verdict.next = select(met, x, verdict.next);
-      verdict.converged = either(verdict.converged, met);
+      // It must be met twice at one x, as a noisy f meets it once by luck.
+      const M is_repeat = abs(x - previous_x) <= T(0);
+      decision.next = select(met, x, decision.next);
+      decision.converged = either(decision.converged, both(met, is_repeat));
+      decision.goes_on = unless(is_repeat, either(decision.goes_on, met));
     }
-    verdict.goes_on = unless(verdict.converged, verdict.goes_on);
-    return verdict;
+    decision.goes_on = unless(decision.converged, decision.goes_on);
+    return decision;
   }
 
   /// Whether a small step, after two or more others, shows that a root is there.
   [[nodiscard]] RMCORE_INLINE M is_proven(const Step<L>& step) const {
+    // A noisy count can be zero by luck, which shows no fall, so the one before must be steep.
+    const L fall = select(step.f == T(0), lanes::splat<L>(1024), lanes::splat<L>(16));
     const M fell_twice =
-        both(abs(step.f) * last_fall <= abs(previous_f), abs(previous_f) * T(16) <= abs(older_f));
+        both(abs(step.f) * last_fall <= abs(previous_f), abs(previous_f) * fall <= abs(older_f));
     return both(fell_twice, agree(step.slope * (previous_x - x), previous_f));
   }
 
@@ -148,7 +147,7 @@ class Textbook {
     return abs(length) <= options.atol + rtol * abs(from);
   }
 
-  // Where these products underflow, the problem merely goes to recovery.
+  // Where these products underflow, the problem merely goes to the Fallback.
   [[nodiscard]] RMCORE_INLINE M has_crossed(L f) const { return f * previous_f < T(0); }
   [[nodiscard]] RMCORE_INLINE L limit(int k, L f) const {
     return k == 0 ? limit_x : select(has_crossed(f), previous_x, limit_x);
@@ -162,14 +161,14 @@ class Textbook {
   }
 
   [[nodiscard]] RMCORE_INLINE M is_working(int k, const Step<L>& step) const {
-    if (k <= first_step) return is_secant ? lanes::is_finite(step.f) : step.is_inside;
+    if (k <= first_step) return lanes::is_finite(step.f);
     const M shrank = abs(step.f) < T(0.75) * abs(previous_f);
     if (k == first_step + 1) return either(shrank, has_crossed(step.f));  // it may overshoot
     if (k < patience) [[likely]]
       return shrank;
     if (k >= most_steps) return M{};
     // Slow progress is in order while x is coming down to its magnitude. It is not at a multiple
-    // root, or at a rate so steady that no end is in sight: recovery is quicker there.
+    // root, or at a rate so steady that no end is in sight: the Fallback is quicker there.
     const L expected = previous_f * (previous_f / older_f);
     const M descending = both(x * x < step.length * x * T(is_secant ? 4 : 64),
                               abs(step.f) < abs(step.f - expected) * T(0x1p16));
@@ -179,23 +178,23 @@ class Textbook {
   /// A line, or a start at the root, is solved before there are two steps to judge. Then one
   /// evaluation just past the root confirms the derivative.
   RMCORE_INLINE void confirm_early_root(int k, const Step<L>& step, const NewtonOptions<T>& options,
-                                        Verdict<L>& verdict) const {
+                                        Decision<L>& decision) const {
     if (k < 2 && lanes::any(step.is_small)) {
       const L scale = k == 0 ? abs(x) : lanes::max(abs(x), abs(previous_x));
       const L length = T(2) * abs(step.length) + 1024 * epsilon * scale;
       const L probe = x + lanes::copysign(length, limit(k, step.f) - x);
-      verdict.next = select(step.is_small, probe, verdict.next);
+      decision.next = select(step.is_small, probe, decision.next);
       const M is_inside = (limit(k, step.f) - probe) * (x - probe) < T(0);
-      verdict.goes_on = select(step.is_small, is_inside, verdict.goes_on);
+      decision.goes_on = select(step.is_small, is_inside, decision.goes_on);
     }
     if (k == 0) return;
     const M probed = is_small(previous_f / previous_slope, previous_x, options);
     if (lanes::any(probed)) {
       const L chord = (step.f - previous_f) / (x - previous_x);
       const M confirmed = both(agree(chord, previous_slope), step.f * previous_f <= T(0));
-      verdict.next = select(probed, previous_x - previous_f / chord, verdict.next);
-      verdict.converged = select(probed, confirmed, verdict.converged);
-      verdict.goes_on = unless(probed, verdict.goes_on);
+      decision.next = select(probed, previous_x - previous_f / chord, decision.next);
+      decision.converged = select(probed, confirmed, decision.converged);
+      decision.goes_on = unless(probed, decision.goes_on);
     }
   }
 };
