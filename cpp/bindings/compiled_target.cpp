@@ -130,14 +130,18 @@ std::size_t CompiledTarget::call_pointer(const Points& points) {
   }
   for (std::size_t i = 0; i < points.count; ++i) {
     load_parameters(points, i);
-    points.values[i] = call_with_gil(points.x[i]);
+    points.values[i] = call_checked(points.x[i]);
   }
   return points.count;
 }
 
-/// A Cython function that is not `noexcept` leaves its error set, and returns any number.
 double CompiledTarget::call_with_gil(double x) {
   const HeldGil gil;
+  return call_checked(x);
+}
+
+/// A Cython function that is not `noexcept` leaves its error set, and returns any number.
+double CompiledTarget::call_checked(double x) {
   const double value = invoke_(x, data_, &call_);
   if (PyErr_Occurred() == nullptr) return *swallowed_ != 0 ? explain(x, value) : value;
   const py::error_already_set error;

@@ -63,6 +63,7 @@ class CompiledTarget {
                                const double* parameters, std::size_t stride, void* data);
 
   double call_with_gil(double x);
+  double call_checked(double x);
   // These two return how many of the points they did.
   std::size_t call_loop(const Points& points);
   std::size_t call_pointer(const Points& points);

@@ -38,13 +38,7 @@ def caller(jitted: Any, signature: Any, parameters: int, arg_types: Any) -> Any:
             return context.cast(builder, *next(given), kind)
 
         function = context.get_function(numba.typeof(jitted), signature)
-        result = function(builder, [take(kind) for kind in signature.args])
-        # Passing a Generator takes as long as a draw from it, so inline whatever the size.
-        for block in builder.function.blocks:
-            for instruction in block.instructions:
-                if instruction.opname == "call":
-                    instruction.attributes.add("alwaysinline")
-        return result
+        return function(builder, [take(kind) for kind in signature.args])
 
     def typed(_: Any, x: Any, table: Any, stride: Any, column: Any, data: Any) -> Any:
         return signature.return_type(x, table, types.intp, types.intp, data), generate

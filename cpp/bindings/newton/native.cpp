@@ -1,4 +1,4 @@
-// Newton's method on builtin and compiled targets, without the GIL.
+// Newton's method on builtin and compiled targets.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -18,7 +18,8 @@ constexpr std::size_t native_block = 1024;
 
 /// Each task has its own copy of `observe(block, position, count, f, slopes)`.
 template <bool is_secant, class Observe>
-void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, const Observe& observe) {
+void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, bool needs_gil,
+                     const Observe& observe) {
   constexpr double nanoseconds_each = 10'000;  // unknown, and a user who gives threads wants them
   const std::size_t size = job.batch.size();
   const std::size_t task_size =
@@ -34,7 +35,8 @@ void solve_in_blocks(NewtonJob& job, Interrupts& interrupts, const Observe& obse
       while (!block.done()) job.tell(block, [&](auto... points) { own(block, points...); });
     }
   };
-  const py::gil_scoped_release unlocked;
+  std::optional<py::gil_scoped_release> unlocked;
+  if (!needs_gil) unlocked.emplace();
   parallel_for((size + task_size - 1) / task_size,
                static_cast<double>(task_size) * nanoseconds_each, interrupts.execution(job.threads),
                solve_task);
@@ -51,7 +53,7 @@ py::tuple solve_builtin(const py::tuple& problems, const py::tuple& plan,
                           kernels::active<kernels::NewtonKernels>().solve(target));
     }
     solve_in_blocks<false>(
-        job, interrupts,
+        job, interrupts, false,
         [&](const auto& block, std::size_t position, std::size_t count, double* f, double* slopes) {
           for (std::size_t i = 0; i < count; ++i) {
             const auto at = target.template at<double>(block.problem(position + i), 1)
@@ -92,12 +94,12 @@ py::tuple solve_compiled(const py::tuple& problems, const py::tuple& plan, py::h
   NewtonJob job(problems, plan, params);
   Interrupts interrupts;
   CompiledFunctions functions{{function, interrupts}, {}};
-  if (derivative.is_none()) {
-    solve_in_blocks<true>(job, interrupts, functions);
-  } else {
-    if (derivative.ptr() != Py_True) functions.fprime.emplace(derivative, interrupts);
-    solve_in_blocks<false>(job, interrupts, functions);
-  }
+  if (!derivative.is_none() && derivative.ptr() != Py_True)
+    functions.fprime.emplace(derivative, interrupts);
+  const bool needs_gil =
+      functions.f.needs_gil() || (functions.fprime && functions.fprime->needs_gil());
+  derivative.is_none() ? solve_in_blocks<true>(job, interrupts, needs_gil, functions)
+                       : solve_in_blocks<false>(job, interrupts, needs_gil, functions);
   return job.arrays.outcome();
 }
 
