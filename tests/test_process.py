@@ -52,6 +52,7 @@ def test_statuses_match_the_core():
         (NOISY_LINE, 0.0),
         (NOISY_LINE, np.zeros(100_000)),
         (numba.njit(lambda x: x - 1), np.zeros(1000)),
+        (numba.cfunc("float64(float64)")(lambda x: x - 1).ctypes, 0.0),
         (math.tanh, 1.0),
         (np.tanh, np.ones(3)),
     ],

@@ -31,7 +31,7 @@ DEFAULT_MAX_ITER = 1000
 _DEFAULT_ATOL = 0.0
 _NO_PARAMS = ()
 _LOWEST, _HIGHEST = -math.inf, math.inf
-_MOST_WITHOUT_PARAMS = 2**26  # their states then take 8 GiB
+_MOST_WITHOUT_PARAMS = 2**26  # their states then take 5 GiB
 _MOST_ITERATIONS = 2**16 - 1  # what the counters hold; every search ends long before
 
 _MESSAGES = {

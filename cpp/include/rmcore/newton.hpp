@@ -46,19 +46,6 @@ template <class T>
           iterations};
 }
 
-/// What the Fallback needs to know, once the evaluation `at` has been judged to need it.
-template <class T, bool is_secant>
-[[nodiscard]] newton_detail::History<T> history(const Iteration<T, is_secant>& state,
-                                                ValueAndSlope<T> at) {
-  constexpr T none = newton_detail::not_a_number<T>;
-  return {.across = {state.limit_x, state.limit_f},
-          .older = {state.older_x, state.older_f},
-          .previous = {state.previous_x, state.previous_f},
-          .previous_slope = is_secant ? none : state.previous_slope,
-          .newest = {state.x, at.value},
-          .newest_slope = is_secant ? none : at.slope};
-}
-
 /// Goes on from the k-th evaluation `at`, judging every step, and falls back if that is needed.
 template <class T, bool is_secant, class Evaluate>
 #ifdef __GNUC__
@@ -74,7 +61,7 @@ NewtonResult<T> run_with_care(Evaluate evaluate, T x0, const NewtonOptions<T> op
     if (k == options.max_iter) return result(decision.next, Status::max_iterations, k);
     state.advance(step, decision.next);
   }
-  newton_detail::Fallback<T> fallback(x0, options, history(state, at));
+  newton_detail::Fallback<T> fallback(x0, options, state, at);
   for (; fallback.is_running(k < options.max_iter); ++k) {
     at = evaluate(fallback.x());
     fallback.tell(at.value, at.slope);

@@ -54,7 +54,7 @@ void names_failures() {
   CHECK(status([](T x) { return 1 / (std::exp(x) - 3); }, 2, {.bounds = {0, 3}}) == Status::pole);
   CHECK(status([](T x) { return x < 1 ? x - 2 : x; }, 2) == Status::jump);
   CHECK(status([](T) { return std::numeric_limits<T>::quiet_NaN(); }, 2) == Status::non_finite);
-  std::mt19937 engine(1);
+  std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed)
   std::normal_distribution<T> noise;
   CHECK(status([&](T x) { return x - 3 + noise(engine); }, 0) == Status::not_repeatable);
   CHECK(status([&](T x) { return x * x + 5 + noise(engine); }, 1) == Status::not_repeatable);

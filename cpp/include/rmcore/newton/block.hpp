@@ -196,7 +196,7 @@ class NewtonBlock {
         states_[States::steps][column] = judged;
         return;
       }
-      fall_back(column, newton_steps::history(state, at));
+      fall_back(column, state, at);
     }
     auto& fallback = fallback_of(column);
     if (!fallback.is_running(iterations_ < options_.max_iter))

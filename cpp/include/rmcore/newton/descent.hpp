@@ -1,4 +1,5 @@
-// Follows |f| downhill where no change of sign is known, between walls where it was no lower.
+// Follows |f| downhill where no change of sign is known, between ends where it was no lower, as in
+// the bracketing of a minimum.
 #pragma once
 
 #include <algorithm>
@@ -20,16 +21,16 @@ class Descent {
     const bool side = point.x > best_.x;
     if (point.x == best_.x) return;
     if (std::isfinite(point.f)) highest_ = std::max(highest_, point.size());
-    // A level stretch may be one stair of f's rounding, so it is crossed if there is no wall.
+    // A level stretch may be one stair of f's rounding, so it is crossed if there is no end.
     const bool level = point.f == best_.f;
     level_steps_ = level ? level_steps_ + 1 : 0;
-    if (point.size() < best_.size() || (level && !walls_[side].exists())) {
+    if (point.size() < best_.size() || (level && !ends_[side].exists())) {
       measure_step(point);
       misses_ = 0;
-      walls_[!side] = best_;
+      ends_[!side] = best_;
       best_ = point;
-    } else if (!(distance(walls_[side], best_) < distance(point, best_))) {
-      walls_[side] = point;
+    } else if (!(distance(ends_[side], best_) < distance(point, best_))) {
+      ends_[side] = point;
       tail_steps_ = 0;
       ++misses_;
     }
@@ -38,31 +39,31 @@ class Descent {
   [[nodiscard]] Move<T> next(Interpolation<T>& interpolation, const Problem<T>& problem) {
     const Move<T> move = choose(interpolation, problem);
     if (move.finding != Finding::evaluate || best_.x == 0) return move;
-    return {move.finding, problem.snap_to_zero(move.x, std::fmax(walls_[0].x, problem.low),
-                                               std::fmin(walls_[1].x, problem.high))};
+    return {move.finding, problem.snap_to_zero(move.x, std::fmax(ends_[0].x, problem.low),
+                                               std::fmin(ends_[1].x, problem.high))};
   }
 
   [[nodiscard]] Point<T> best() const { return best_; }
-  /// Whether it was walled in, so that going over this ground again is futile.
-  [[nodiscard]] bool has_explored() const { return walls_[0].exists() && walls_[1].exists(); }
+  /// Whether it has both ends, so that searching between them again is futile.
+  [[nodiscard]] bool has_explored() const { return ends_[0].exists() && ends_[1].exists(); }
 
  private:
   [[nodiscard]] Move<T> choose(Interpolation<T>& interpolation, const Problem<T>& problem) {
     if (is_closed(false, problem) && is_closed(true, problem)) return {Finding::minimum, best_.x};
     if (misses_ > 128) return give_up();  // an isolated low point at zero would never be closed
-    const bool in_valley = walls_[0].has_sign() && walls_[1].has_sign();
-    if (in_valley && (level_steps_ >= 2 || has_bottomed_out())) return give_up();
+    const bool is_bracketed = ends_[0].has_sign() && ends_[1].has_sign();
+    if (is_bracketed && (level_steps_ >= 2 || has_levelled_off())) return give_up();
 
     T x = interpolation.guess(best_, -infinity<T>, infinity<T>, true);
-    if (in_valley &&
-        (misses_ > (interpolation.follows_power_law() ? 1 : 0) || !is_within_walls(x))) {
+    if (is_bracketed &&
+        (misses_ > (interpolation.follows_power_law() ? 1 : 0) || !is_within_ends(x))) {
       return {Finding::evaluate, parabolic_step()};
     }
     if (std::isnan(x) && last_step_ == 0 && misses_ > 0) {
       // No chord yet, as every other point was not finite.
       const bool side =
           is_closed(false, problem) || (!is_closed(true, problem) && misses_ % 2 == 0);
-      x = walls_[side].exists() ? walls_[side].x : best_.x + (best_.x - walls_[!side].x);
+      x = ends_[side].exists() ? ends_[side].x : best_.x + (best_.x - ends_[!side].x);
     }
     if (std::isnan(x)) return give_up();
     if (tail_steps_ > 0 && !interpolation.follows_power_law()) {
@@ -76,40 +77,40 @@ class Descent {
       x = best_.x + toward(side, resolution(best_.x));
     }
     if (is_closed(side, problem)) return {Finding::minimum, best_.x};
-    const Point<T> wall = walls_[side];
-    if (!wall.exists()) return {Finding::evaluate, short_of_bound(x, side, problem)};
-    if (std::abs(x - best_.x) < distance(best_, wall) * T(0.75) && misses_ < 2) {
+    const Point<T> end = ends_[side];
+    if (!end.exists()) return {Finding::evaluate, short_of_bound(x, side, problem)};
+    if (std::abs(x - best_.x) < distance(best_, end) * T(0.75) && misses_ < 2) {
       return {Finding::evaluate, x};
     }
     // Even a logarithm could not fall to zero before the edge of f's domain.
-    if (std::isnan(wall.f) && is_balanced() && possible_gain(side) < best_.size() / 4096) {
+    if (std::isnan(end.f) && is_balanced() && possible_gain(side) < best_.size() / 4096) {
       return give_up();
     }
-    return {Finding::evaluate, bisect_(best_.x, wall.x)};
+    return {Finding::evaluate, bisect_(best_.x, end.x)};
   }
 
   [[nodiscard]] bool is_closed(bool side, const Problem<T>& problem) const {
     return best_.x == problem.bound(side) ||
-           distance(best_, walls_[side]) <= 2 * resolution(best_.x);
+           distance(best_, ends_[side]) <= 2 * resolution(best_.x);
   }
 
-  [[nodiscard]] bool is_within_walls(T x) const {
-    return strictly_between(x, walls_[0].x, walls_[1].x);
+  [[nodiscard]] bool is_within_ends(T x) const {
+    return strictly_between(x, ends_[0].x, ends_[1].x);
   }
 
   /// How much further a convex |f| could fall on this side.
   [[nodiscard]] T possible_gain(bool side) const {
-    return (walls_[!side].size() - best_.size()) *
-           (distance(best_, walls_[side]) / distance(best_, walls_[!side]));
+    return (ends_[!side].size() - best_.size()) *
+           (distance(best_, ends_[side]) / distance(best_, ends_[!side]));
   }
 
-  /// Otherwise the chord to the far wall says little of the slope here, and a cusp could hide.
+  /// Otherwise the chord to the far end says little of the slope here, and a cusp could hide.
   [[nodiscard]] bool is_balanced() const {
-    const T ratio = distance(best_, walls_[0]) / distance(best_, walls_[1]);
+    const T ratio = distance(best_, ends_[0]) / distance(best_, ends_[1]);
     return ratio < 64 && ratio > T(1) / 64;
   }
 
-  [[nodiscard]] bool has_bottomed_out() const {
+  [[nodiscard]] bool has_levelled_off() const {
     const T negligible = std::min(best_.size(), highest_ - best_.size()) / 16;
     return is_balanced() && possible_gain(false) <= negligible && possible_gain(true) <= negligible;
   }
@@ -142,24 +143,24 @@ class Descent {
     return part_way(bound, best_.x, galloping_fraction<T>(++approaches_));
   }
 
-  /// The lowest point of the parabola through the walls, or a step that brings the farther in.
+  /// The lowest point of the parabola through the ends, or a step that brings the farther in.
   [[nodiscard]] T parabolic_step() {
-    const std::array<T, 2> gaps{distance(best_, walls_[0]), distance(best_, walls_[1])};
+    const std::array<T, 2> gaps{distance(best_, ends_[0]), distance(best_, ends_[1])};
     const bool wide = gaps[1] > gaps[0];
     const T width = gaps[0] + gaps[1];
     const bool too_slow = !(width < widths_[1] / 2);
     widths_ = {width, widths_[0]};
-    const T left = (walls_[0].size() - best_.size()) / gaps[0];
-    const T right = (walls_[1].size() - best_.size()) / gaps[1];
+    const T left = (ends_[0].size() - best_.size()) / gaps[0];
+    const T right = (ends_[1].size() - best_.size()) / gaps[1];
     const T step = (gaps[1] * (left / (left + right)) - gaps[0] * (right / (left + right))) / 2;
     const T least = std::max(gaps[!wide] / 4, resolution(best_.x));
     const T x = best_.x + (std::abs(step) < least ? toward(wide, least) : step);
-    return too_slow || !is_within_walls(x) ? bisect_(best_.x, walls_[wide].x) : x;
+    return too_slow || !is_within_ends(x) ? bisect_(best_.x, ends_[wide].x) : x;
   }
 
   Point<T> best_;
-  std::array<Point<T>, 2> walls_{};
-  std::array<T, 2> widths_{infinity<T>, infinity<T>};  // of the valley, at its last two steps
+  std::array<Point<T>, 2> ends_{};
+  std::array<T, 2> widths_{infinity<T>, infinity<T>};  // of the bracket, at its last two steps
   T highest_;
   T last_step_ = 0;
   T decay_length_ = not_a_number<T>;

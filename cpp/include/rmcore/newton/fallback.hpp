@@ -3,7 +3,7 @@
 //   Descent -- change of sign --> Bracket --> root, or ContinuityCheck
 //      |  \--- exact zero ------> ZeroCheck
 //      |   \-- least |f| -------> TangencyCheck
-//   BracketSearch: resumes after every dead end, and starts a Bracket or a Descent at each lead
+//   BracketSearch: resumes whenever those find nothing, and starts one at each lead
 //   RepeatCheck: has the last word
 #pragma once
 
@@ -25,33 +25,27 @@
 
 namespace rmcore::newton_detail {
 
-/// What the Newton steps saw, oldest first. Any but `newest` may not exist.
-template <class T>
-struct History {
-  Point<T> across;  // the latest point with the other sign than `previous`
-  Point<T> older;
-  Point<T> previous;
-  T previous_slope;
-  Point<T> newest;
-  T newest_slope;
-};
-
 template <class T>
 class Fallback {
  public:
-  Fallback(T start, const NewtonOptions<T>& options, const History<T>& seen)
+  /// Goes on from an Iteration, whose latest evaluation is `at`.
+  template <class Iteration, class Evaluation>
+  Fallback(T start, const NewtonOptions<T>& options, const Iteration& state, Evaluation at)
       : Fallback(start, options) {
-    const auto [across, older, previous, previous_slope, newest, newest_slope] = seen;
+    // Any but the newest may not exist. `across` is the latest with the other sign than `previous`.
+    const Point<T> across{state.limit_x, state.limit_f}, older{state.older_x, state.older_f};
+    const Point<T> previous{state.previous_x, state.previous_f}, newest{state.x, at.value};
     for (const Point<T> point : {older, previous, newest}) {
       note_size(point);
       if (point.x == start && !search_.has_begun()) search_.add(point);
     }
 
     interpolation_.add(older);
-    interpolation_.add(previous, previous_slope);
+    interpolation_.add(previous,
+                       Iteration::has_derivative ? state.previous_slope : not_a_number<T>);
     x_ = newest.x;
     if (previous.f == 0) {
-      follow(check_zero(previous.x, older));
+      check_zero(previous.x, older);
     } else if (previous.has_sign() || newest.has_sign()) {
       if (previous.opposes(across) && strictly_between(newest.x, previous.x, across.x)) {
         stage_ = Bracket<T>(previous, across);
@@ -60,16 +54,16 @@ class Fallback {
             stage_.template emplace<Descent<T>>(previous.has_sign() ? previous : newest);
         if (older.size() > previous.size()) descent.add(older);
       }
-      tell(newest.f, newest_slope);
+      tell(newest.f, at.slope);
     } else {
-      follow(newest.f == 0 ? check_zero(newest.x, {}) : resume_search());
+      newest.f == 0 ? check_zero(newest.x, {}) : resume_search();
     }
   }
 
   /// For a problem that had ended at `last`, but whose f may no longer be as it was `seen`.
   Fallback(T start, const NewtonOptions<T>& options, Point<T> seen, T last, Status outcome)
       : Fallback(start, options) {
-    follow(confirm(seen, last, outcome));
+    confirm(seen, last, outcome);
   }
 
   /// Where f is needed next; once the run has ended, its last iterate.
@@ -79,11 +73,10 @@ class Fallback {
   /// Takes f at `x()`, and its derivative or NaN.
   void tell(T f, T slope) {
     const Point<T> point{x_, f};
-    if (point.size() < problem_.ftol && outcome_ == Status::running)
-      return follow(confirm(point, x_));
+    if (point.size() < problem_.ftol && outcome_ == Status::running) return confirm(point, x_);
     note_size(point);
     interpolation_.add(point, slope);
-    follow(std::visit([&](auto& stage) { return advance(stage, point); }, stage_));
+    std::visit([&](auto& stage) { advance(stage, point); }, stage_);
   }
 
   /// Without iterations left the run ends; a failure already met is the better reason.
@@ -109,8 +102,6 @@ class Fallback {
                  options.rtol,
                  options.ftol} {}
 
-  void follow(Move<T> move) { x_ = move.x; }
-
   void note_size(Point<T> point) {
     if (!std::isfinite(point.f)) return;
     if (!(point.size() >= closest_.size())) closest_ = point;
@@ -130,48 +121,49 @@ class Fallback {
 
   // Each `advance` may replace the stage that it was given, and so must be done with it first.
 
-  Move<T> advance(Bracket<T>& bracket, Point<T> point) {
+  void advance(Bracket<T>& bracket, Point<T> point) {
     if (point.f == 0) return confirm(point, point.x);
     bracket.add(point);
     const auto [low, high] = bracket.ends();
     if (const T root = interpolation_.settled_root(problem_); !std::isnan(root)) {
       return settle(point, std::clamp(root, low.x, high.x));
     }
-    return narrow(bracket);
+    narrow(bracket);
   }
 
-  Move<T> advance(Descent<T>& descent, Point<T> point) {
+  void advance(Descent<T>& descent, Point<T> point) {
     if (point.f == 0) return check_zero(point.x, descent.best());
-    if (const T root = interpolation_.settled_root(problem_); !std::isnan(root))
+    if (const T root = interpolation_.settled_root(problem_); !std::isnan(root)) {
       return settle(point, root);
+    }
     if (point.opposes(descent.best())) return begin_bracket(descent.best(), point);
     descent.add(point);
-    return descend(descent);
+    descend(descent);
   }
 
-  Move<T> advance(ZeroCheck<T>& check, Point<T> point) {
+  void advance(ZeroCheck<T>& check, Point<T> point) {
     return after_zero_check(check.add(point, problem_));
   }
 
-  Move<T> advance(ContinuityCheck<T>& check, Point<T> point) {
+  void advance(ContinuityCheck<T>& check, Point<T> point) {
     return after_continuity_check(check, check.add(point, problem_));
   }
 
-  Move<T> advance(TangencyCheck<T>& check, Point<T> point) {
+  void advance(TangencyCheck<T>& check, Point<T> point) {
     if (point.f == 0) return check_zero(point.x, check.best());
     if (point.opposes(check.best())) return begin_bracket(check.best(), point);
     const Move<T> move = check.add(point, problem_);
     if (move.finding == Finding::root) return confirm(check.best(), move.x);
-    return move.finding == Finding::nothing ? resume_search() : move;
+    move.finding == Finding::nothing ? resume_search() : ask(move.x);
   }
 
-  Move<T> advance(RepeatCheck<T>& check, Point<T> point) {
+  void advance(RepeatCheck<T>& check, Point<T> point) {
     const Move<T> move = check.add(point, problem_, outcome_ == Status::converged);
-    if (move.finding == Finding::evaluate) return move;
-    return end(last_, move.finding == Finding::root ? outcome_ : Status::not_repeatable);
+    if (move.finding == Finding::evaluate) return ask(move.x);
+    finish(last_, move.finding == Finding::root ? outcome_ : Status::not_repeatable);
   }
 
-  Move<T> advance(Searching& /*unused*/, Point<T> point) {
+  void advance(Searching& /*unused*/, Point<T> point) {
     if (!search_.add(point)) return resume_search();
     const auto& [points, before] = search_.sweep();
     if (point.f == 0 && points[1].f != 0 && points[1].exists() && !is_in_tail(point.x, before)) {
@@ -183,81 +175,81 @@ class Fallback {
       for (const Point<T> end : ends) interpolation_.add(end);
       return begin_bracket(ends[0], ends[1]);
     }
-    if (search_.sweep().has_dip() && is_new_ground(points[1], points[0].x, points[2].x)) {
+    if (search_.sweep().has_dip() && is_unexplored(points[1], points[0].x, points[2].x)) {
       return begin_descent(points[1], points[0], points[2]);
     }
     if (search_.sweep().has_entered_domain() &&
-        is_new_ground(points[0], points[0].x, points[1].x)) {
+        is_unexplored(points[0], points[0].x, points[1].x)) {
       return begin_descent(points[0], points[1], {});
     }
-    return resume_search();
+    resume_search();
   }
 
-  Move<T> begin_descent(Point<T> best, Point<T> wall, Point<T> other_wall) {
+  void begin_descent(Point<T> best, Point<T> end, Point<T> other_end) {
     interpolation_.restart();
-    for (const Point<T> point : {other_wall, wall, best}) interpolation_.add(point);
+    for (const Point<T> point : {other_end, end, best}) interpolation_.add(point);
     auto& descent = stage_.template emplace<Descent<T>>(best);
-    descent.add(wall);
-    if (other_wall.exists()) descent.add(other_wall);
-    return descend(descent);
+    descent.add(end);
+    if (other_end.exists()) descent.add(other_end);
+    descend(descent);
   }
 
-  Move<T> begin_bracket(Point<T> a, Point<T> b) {
+  void begin_bracket(Point<T> a, Point<T> b) {
     if (const Ends ends = unexplained_crossing(a, b); ends[0].exists()) {
       return narrow(stage_.template emplace<Bracket<T>>(ends[0], ends[1]));
     }
-    return resume_search();
+    resume_search();
   }
 
-  Move<T> narrow(Bracket<T>& bracket) {
+  void narrow(Bracket<T>& bracket) {
     const bool may_be_root = !is_high(bracket.best());
     const Move<T> move = bracket.next(interpolation_, problem_, may_be_root);
     if (move.finding == Finding::root) return confirm(bracket.best(), move.x);
-    if (move.finding != Finding::crossing) return move;
+    if (move.finding != Finding::crossing) return ask(move.x);
     const ContinuityCheck<T> fresh(bracket.ends(), bracket.obstacle());
     if (!may_be_root) return after_continuity_check(fresh, {Finding::nothing, move.x});
     auto& check = stage_.template emplace<ContinuityCheck<T>>(fresh);
-    return after_continuity_check(check, check.begin(problem_));
+    after_continuity_check(check, check.begin(problem_));
   }
 
-  Move<T> descend(Descent<T>& descent) {
+  void descend(Descent<T>& descent) {
     const Move<T> move = descent.next(interpolation_, problem_);
-    if (move.finding == Finding::evaluate) return move;
+    if (move.finding == Finding::evaluate) return ask(move.x);
     if (descent.has_explored() || search_.has_begun()) {
       if (minimum_count_ < minima_.size()) minima_[minimum_count_++] = descent.best();
     }
     if (move.finding == Finding::minimum && !is_high(descent.best())) {
       const Point<T> best = descent.best();
       const Move<T> probe = stage_.template emplace<TangencyCheck<T>>(best).begin(problem_);
-      if (probe.finding == Finding::evaluate) return probe;
+      if (probe.finding == Finding::evaluate) return ask(probe.x);
     }
-    return resume_search();
+    resume_search();
   }
 
-  Move<T> check_zero(T x, Point<T> neighbour) {
+  void check_zero(T x, Point<T> neighbour) {
     auto& check = stage_.template emplace<ZeroCheck<T>>(x, neighbour, problem_);
-    return after_zero_check(check.begin(problem_));
+    after_zero_check(check.begin(problem_));
   }
 
-  Move<T> after_zero_check(Move<T> move) {
+  void after_zero_check(Move<T> move) {
     if (move.finding == Finding::root) return confirm({move.x, 0}, move.x);
-    if (move.finding != Finding::nothing) return move;
+    if (move.finding != Finding::nothing) return ask(move.x);
     tails_[move.x > problem_.start] = move.x;
-    return resume_search();
+    resume_search();
   }
 
-  Move<T> after_continuity_check(const ContinuityCheck<T>& check, Move<T> move) {
+  void after_continuity_check(const ContinuityCheck<T>& check, Move<T> move) {
     if (move.finding == Finding::root) return confirm(check.end(), move.x);
-    if (move.finding != Finding::nothing) return move;
+    if (move.finding != Finding::nothing) return ask(move.x);
     if (singularity_count_ == 0) first_obstacle_ = check.obstacle();
     singularities_[singularity_count_++] = check.ends();
-    return singularity_count_ == singularities_.size() ? give_up() : resume_search();
+    singularity_count_ == singularities_.size() ? give_up() : resume_search();
   }
 
-  Move<T> resume_search() {
+  void resume_search() {
     stage_ = Searching{};
     const T x = search_.next(problem_);
-    return std::isnan(x) ? give_up() : Move<T>{Finding::evaluate, x};
+    std::isnan(x) ? give_up() : ask(x);
   }
 
   /// Whether a zero at x lies beyond one already found to be underflow.
@@ -283,7 +275,7 @@ class Fallback {
   }
 
   /// Whether no pole, jump or earlier descent between a and b accounts for this low point.
-  [[nodiscard]] bool is_new_ground(Point<T> low, T a, T b) const {
+  [[nodiscard]] bool is_unexplored(Point<T> low, T a, T b) const {
     const auto is_singular = [&](const Ends& ends) { return strictly_between(ends[0].x, a, b); };
     const auto is_as_low = [&](Point<T> end) {
       return strictly_between(end.x, a, b) && end.size() <= low.size();
@@ -292,29 +284,29 @@ class Fallback {
            std::ranges::none_of(minima_, is_as_low);
   }
 
-  Move<T> give_up() {
+  void give_up() {
     if (singularity_count_ > 0) {
       const auto [left, right] = singularities_[0];
       return confirm(closest_, part_way(left.x, right.x, T(0.5)), first_obstacle_);
     }
-    if (!closest_.exists()) return end(problem_.start, Status::non_finite);
+    if (!closest_.exists()) return finish(problem_.start, Status::non_finite);
     const bool bounded = problem_.is_bounded(false) || problem_.is_bounded(true);
     const Status no_root = bounded ? Status::no_root_in_bounds : Status::no_root;
-    return confirm(closest_, closest_.x, closest_.f == 0 ? Status::underflow : no_root);
+    confirm(closest_, closest_.x, closest_.f == 0 ? Status::underflow : no_root);
   }
 
   /// Noise cannot fall along one line through half the digits of f.
-  Move<T> settle(Point<T> seen, T root) {
+  void settle(Point<T> seen, T root) {
     const bool is_sure = seen.size() < highest_.size() * keeping_digits<T, 4>;
-    return is_sure ? end(root, Status::converged) : confirm(seen, root);
+    is_sure ? finish(root, Status::converged) : confirm(seen, root);
   }
 
-  Move<T> confirm(Point<T> seen, T last, Status outcome = Status::converged) {
+  void confirm(Point<T> seen, T last, Status outcome = Status::converged) {
     last_ = last;
     outcome_ = outcome;
     const bool may_be_luck = outcome == Status::converged && may_be_lattice(seen);
-    return stage_.template emplace<RepeatCheck<T>>(seen, may_be_luck ? least_ : Point<T>{})
-        .begin(problem_);
+    const Point<T> least = may_be_luck ? least_ : Point<T>{};
+    ask(stage_.template emplace<RepeatCheck<T>>(seen, least).begin(problem_).x);
   }
 
   /// Whether f never came near zero without being zero, and its least value recurred or is not
@@ -329,9 +321,11 @@ class Fallback {
            (has_least_recurred_ || (root.f == 0 && is_apart));
   }
 
-  Move<T> end(T last, Status status) {
+  void ask(T x) { x_ = x; }
+
+  void finish(T last, Status status) {
     status_ = status;
-    return {Finding::nothing, last};
+    x_ = last;
   }
 
   Problem<T> problem_;

@@ -48,6 +48,7 @@ class Iteration {
   using M = lanes::Mask<L>;
 
  public:
+  static constexpr bool has_derivative = !is_secant;
   /// How many steps may pass before slow progress is questioned.
   static constexpr int patience = 8;
   /// Stands for any k from 2 up to `patience`, in a run whose steps have all been plain.
