@@ -9,14 +9,14 @@ namespace {
 
 py::module_ helpers() { return py::module_::import("rmcore._callbacks"); }
 
+}  // namespace
+
 bool is_real_scalar(py::handle value) {
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> types;
   types.call_once_and_store_result([] { return helpers().attr("REAL_SCALAR_TYPES"); });
   return PySet_Contains(types.get_stored().ptr(), py::type::handle_of(value).ptr()) == 1;
 }
 
-/// Whether this is an array of real numbers with this shape, and of no subclass such as a masked
-/// array.
 bool is_plain_array(py::handle value, std::span<const py::ssize_t> shape) {
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> ndarray;
   ndarray.call_once_and_store_result([] { return py::module_::import("numpy").attr("ndarray"); });
@@ -25,8 +25,6 @@ bool is_plain_array(py::handle value, std::span<const py::ssize_t> shape) {
   return std::string_view("fbiu").find(array.dtype().kind()) != std::string_view::npos &&
          std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
 }
-
-}  // namespace
 
 PythonTarget::PythonTarget(py::handle function, py::handle args, py::handle rng, const char* name)
     : function_(function),

@@ -9,6 +9,13 @@
 
 namespace rmcore::bindings {
 
+/// Whether this is an int or one of NumPy's real numbers.
+bool is_real_scalar(py::handle value);
+
+/// Whether this is an array of real numbers with this shape, and of no subclass such as a masked
+/// array.
+bool is_plain_array(py::handle value, std::span<const py::ssize_t> shape);
+
 /// Calls `function(*leading, *args, rng=rng)` and reads real numbers from what it returns. All of
 /// it needs the GIL.
 ///

@@ -9,9 +9,16 @@ namespace rmcore::bindings {
 namespace {
 
 Schedule::Kind read(py::handle description) {
-  if (Doubles::check_(description)) return view(py::reinterpret_borrow<Doubles>(description));
-  if (!py::isinstance<py::tuple>(description)) return description;
-  const auto [gain, exponent, offset] = description.cast<std::tuple<double, double, double>>();
+  if (!PyTuple_CheckExact(description.ptr())) {
+    if (!Doubles::check_(description)) return description;
+    return view(py::reinterpret_borrow<Doubles>(description));
+  }
+  const auto law = [&](Py_ssize_t i) {
+    return PyFloat_AsDouble(PyTuple_GET_ITEM(description.ptr(), i));
+  };
+  const double gain = law(0);
+  const double exponent = law(1);
+  const double offset = law(2);
   if (exponent == 0) return Constant{gain};
   if (exponent == 1) return Harmonic{gain, offset};
   return Power{gain, exponent, offset};
@@ -23,13 +30,16 @@ Schedule::Kind read(py::handle description) {
           .format(step, k));
 }
 
-template <class Builtin>
-void fill_from(const Builtin& schedule, std::int64_t k, std::span<double> steps) {
+void fill_from(const Constant& schedule, std::int64_t k, std::span<double> steps) {
   fill_steps(schedule, k, steps);
 }
 
 void fill_from(const Power& schedule, std::int64_t k, std::span<double> steps) {
   kernels::active<kernels::ScheduleKernels>().fill_power(schedule, k, steps);
+}
+
+void fill_from(const Harmonic& schedule, std::int64_t k, std::span<double> steps) {
+  fill_from(Power{schedule.gain, 1, schedule.offset}, k, steps);
 }
 
 void fill_from(std::span<const double> listed, std::int64_t first, std::span<double> steps) {

@@ -25,6 +25,7 @@ class Schedule {
 
   double operator()(std::int64_t k) const {
     if (const auto* harmonic = std::get_if<Harmonic>(&kind_)) return (*harmonic)(k);
+    if (const auto* constant = std::get_if<Constant>(&kind_)) return constant->step;
     double step = 0;
     fill(k, {&step, 1});
     return step;
@@ -61,7 +62,7 @@ class StepByStep {
   std::int64_t last_;
   std::size_t next_ = 0;
   std::size_t count_ = 0;
-  std::array<double, 64> steps_{};
+  std::array<double, 64> steps_;
 };
 
 }  // namespace rmcore::bindings

@@ -1,4 +1,4 @@
-// The one builtin schedule whose steps take long enough to need SIMD.
+// The steps of a power law, which take long enough to need SIMD.
 #pragma once
 
 #include <cstdint>

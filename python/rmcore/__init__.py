@@ -12,11 +12,13 @@ from rmcore._newton import newton
 from rmcore._result import ConvergenceError, Result, Status, Trace
 from rmcore._robbins_monro import robbins_monro
 from rmcore._solve import Solver, SolveResult, solve
+from rmcore._stepper import RobbinsMonro
 
 __all__ = [
     "ConvergenceError",
     "Mean",
     "Result",
+    "RobbinsMonro",
     "SolveResult",
     "Solver",
     "Status",

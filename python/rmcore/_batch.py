@@ -14,6 +14,13 @@ Outcome: TypeAlias = tuple[PerProblem, PerProblem, PerProblem, int, PerProblem]
 NO_FAILURE = Status.COMPLETED.value  # and below
 
 
+def starts(x0: object, bounds: Any, labelled: dict[str, Any] | None = None) -> Column:
+    """Check x0, and that it has the labels of the bounds and of a target's pandas inputs."""
+    if bounds is not None or labelled:
+        _arguments.check_labels({"x0": x0} | _arguments.named_bounds(bounds) | (labelled or {}))
+    return _arguments.finite_values(x0, "x0")
+
+
 def problems(
     x0: Column, bounds: Any, others: dict[str, Column], others_shape: Shape | None = None
 ) -> Problems:
@@ -38,12 +45,9 @@ def result(outcome: Outcome, calls: PerProblem, explain: Explain, trace: Trace |
     if type(status) is int:
         status = STATUSES[status]
     elif not status.ndim:
-        last, status, iterations, calls = (
-            float(last),
-            STATUSES[highest],
-            int(iterations),
-            int(calls),
-        )
+        last, status = float(last), STATUSES[highest]
+        iterations, calls = int(iterations), int(calls)
+        root = None if root is None else float(root)
     if root is None and highest <= NO_FAILURE:
         root = last
     return Result(last, status, iterations, calls, explain, trace, root)

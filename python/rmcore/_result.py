@@ -131,7 +131,9 @@ class Result:
         )
         summary = f"Of {self.status.size:,} problems: {tally}."
         if not self._failed():
-            return summary
+            if len(counts) <= Status.COMPLETED:
+                return summary
+            return f"{summary} {self._explain(Status.COMPLETED, self.last, self.iterations.max())}"
         i = first_index(self.status > Status.COMPLETED.value)
         why = self._explain(STATUSES[self.status[i]], float(self.last[i]), int(self.iterations[i]))
         return f"{summary} The first to fail is at index {list(i)}. {why}"

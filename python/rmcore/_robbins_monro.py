@@ -1,8 +1,9 @@
 """The textbook Robbins-Monro loop: arguments in, a Result out."""
 
 import math
-from collections.abc import Callable
-from types import FunctionType
+from collections.abc import Callable, Generator
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,24 +12,30 @@ from numpy.typing import ArrayLike
 from rmcore import _arguments, _batch, schedules
 from rmcore._arguments import FloatArray
 from rmcore._batch import Outcome, Problems
-from rmcore._compiled import Compiled, compiled_target
+from rmcore._compiled import Compiled, compiled_target, is_numba, is_pointer
 from rmcore._core import robbins_monro as _core
 from rmcore._progress import Progress
-from rmcore._result import PerProblem, Result, Status, Trace, raise_on_failure
+from rmcore._result import STATUSES, PerProblem, Result, Status, Trace, raise_on_failure
 from rmcore.targets import _BUILTIN, Samples, _Formula
 
-# The schedule, steps, ftol, average, threads, what to tell of progress, and room for a trace.
+# The schedule, steps, ftol, average, threads, what makes a progress bar, and room for a trace.
 Plan: TypeAlias = tuple[
-    schedules._Description, int, float, bool, int, Callable[[int], None],
+    schedules._Description, int, float, bool, int, Callable[[float], object],
     FloatArray | None, FloatArray | None,
 ]  # fmt: skip
+# The mean of g in the second half and its standard error, for the run where it is largest.
+LateMean: TypeAlias = tuple[float, float, int | None]
+# With those, how often g was called on a whole array, and its latest error that read as NaN.
+Report: TypeAlias = tuple[Outcome, LateMean, int, Exception | None]
 
 DEFAULT_STEPS = 1000
-DEFAULT_SCHEDULE = schedules.Harmonic()
+MAX_ELEMENTS = 2**26  # of an array for a Python target: at 128 bytes each, 8 GiB
 
 _MESSAGES = {
     Status.CONVERGED: "Converged: |g| is below ftol after {steps:,} steps.",
-    Status.COMPLETED: "Took all {steps:,} steps. The estimate has no error bar; solve gives one.",
+    Status.COMPLETED: (
+        "Took all {steps:,} steps. {late}The estimate has no error bar; solve gives one."
+    ),
     Status.MAX_ITERATIONS: (
         "|g| was still not below ftol after {steps:,} steps, at x = {x:.8g}. "
         "Raise max_iter or the schedule's gain, or leave ftol out if g is noisy."
@@ -42,7 +49,7 @@ _MESSAGES = {
         "Stalled at x = {x:.8g}: after {steps:,} steps the observations are still clearly off "
         "zero. The steps may be too small for the slope (then raise the schedule's gain), g may be "
         "decreasing (then negate it), or there may be no root within the bounds. "
-        "solve needs no tuning."
+        "solve needs no tuning, and RobbinsMonro follows a root that moves."
     ),
     Status.NON_FINITE: (
         "g gave NaN or another non-finite value at step {next_step:,}, x = {x!r}. "
@@ -51,15 +58,31 @@ _MESSAGES = {
 }
 
 
-def _explain(status: Status, x: float, steps: int) -> str:
-    return _MESSAGES[status].format(x=x, steps=steps, next_step=steps + 1)
+def _explain(late_mean: LateMean, status: Status, x: Any, steps: int) -> str:
+    mean, error, run = late_mean
+    late = f"Over the last half, the mean of g was {mean:.3g} ± {error:.2g} (one standard error)"
+    if run is not None and np.ndim(x):
+        late += (
+            f" at index {list(map(int, np.unravel_index(run, x.shape)))}, the farthest from zero"
+        )
+    late = "" if math.isnan(mean) else f"{late}. "
+    return _MESSAGES[status].format(x=x, steps=steps, next_step=steps + 1, late=late)
+
+
+def _progress_bar(total: float, show: bool | None = None) -> Generator[None, int | None, None]:
+    """Show each count of steps that it is sent. None says that the work is done."""
+    with Progress(show, "robbins_monro", "steps") as bar:
+        while (done := (yield)) is not None:
+            bar.update(done, int(total))
+        bar.finish()
+    yield
 
 
 def robbins_monro(
     g: Any,
     x0: ArrayLike,
     *,
-    schedule: schedules.Schedule = DEFAULT_SCHEDULE,
+    schedule: schedules.Schedule = schedules._DEFAULT,
     max_iter: int | None = None,
     ftol: float | None = None,
     average: bool = False,
@@ -92,74 +115,114 @@ def robbins_monro(
         progress: Show a bar. By default one appears in a terminal or notebook on a long run.
         throw: Raise on failure, rather than return a Result whose root is NaN.
 
+    Returns:
+        A `Result`. The message of a completed run gives the late mean of g, with its error.
+
     Raises:
         ConvergenceError: A run diverged, stalled, missed `ftol` or met a non-finite value.
     """
-    start = _arguments.finite_values(x0, "x0")
-    # Defaults go unchecked: a check takes as long as a step.
-    if type(args) is not tuple:
-        _arguments.extra_args(args)
-    sizes = schedules._describe(schedule)
-    steps = _steps(max_iter, g, sizes)
-    tolerance = 0.0 if ftol is None else _arguments.positive(ftol, "ftol")
-    threads = 0 if threads is None else _arguments.thread_count(threads, 0)
-    generator = _generator_for(g, args, rng)
-    if type(g) is not FunctionType and isinstance(g, _BUILTIN):
-        if args:
-            raise TypeError("args must be empty for a builtin target")
-        if g._noisy and ftol is not None:
-            raise ValueError("ftol is for a g without noise; one lucky observation would meet it")
-        problems = _batch.problems(start, bounds, g._columns, g.shape)
+    # The checks below take as long as 30 steps on a Python g, so the plainest calls skip them.
+    if (
+        type(g) is FunctionType
+        and (code := g.__code__).co_argcount == 1
+        and not (code.co_kwonlyargcount or g.__dict__ or trace)
+        and bounds is rng is threads is progress is None
+        and args == ()
+        and type(schedule) in schedules._BUILTIN
+        and type(x0) in (float, int)
+        and -1e300 < x0 < 1e300  # type: ignore[operator]
+        and (max_iter is None or (type(max_iter) is int and 0 < max_iter < 10**9))
+        and (ftol is None or (type(ftol) is float and 0 < ftol < 1e300))
+    ):
+        steps, law = max_iter or DEFAULT_STEPS, schedule._law  # type: ignore[union-attr]
+        (last, highest, taken, _, root), late_mean, _, cause = _core.run_python(
+            ((), x0, -math.inf, math.inf),  # type: ignore[arg-type]
+            (law, steps, ftol or 0.0, bool(average), 0, _progress_bar, None, None),
+            g, (), None,
+        )  # fmt: skip
+        calls = taken + (taken < steps)
+        explain = MethodType(_explain, late_mean)
+        result = Result(last, STATUSES[highest], taken, calls, explain, None, root)
     else:
-        problems = _batch.problems(start, bounds, {}, ())
-    shape = problems[0]
-    if type(g) is not FunctionType and not isinstance(g, _BUILTIN):
-        if compiled := compiled_target(g, "g", args, many=bool(shape), rng=generator):
-            g = compiled
-            threads = 1 if generator else threads or 1  # one Generator cannot serve several
-        else:
-            _arguments.check_callable(g, "g")
-
-    runs = math.prod(shape)
-    trace_x = trace_y = None
-    if trace:
-        _arguments.check_trace_size((2 * steps + 1) * runs)
-        trace_x, trace_y = np.empty((steps + 1, *shape)), np.empty((steps, *shape))
-
-    with Progress(progress, "robbins_monro", "steps") as bar:
-
-        def report(done: int) -> None:
-            bar.update(done, steps * runs)
-
-        plan = sizes, steps, tolerance, bool(average), threads, report, trace_x, trace_y
-        outcome, shared_calls, cause = _run(problems, plan, g, args, generator)
-        bar.finish()
-
-    _, _, iterations, highest, _ = outcome
-    # A run that stops early has made one more observation than steps.
-    took_all = highest == _batch.NO_FAILURE and not tolerance
-    calls = iterations if took_all else _at_most(iterations + 1, steps)
-    path = _trim(trace_x, trace_y, iterations, calls) if trace else None
-    if shape and shared_calls and not took_all:
-        calls[...] = shared_calls
-    result = _batch.result(outcome, calls, _explain, path)
+        result, highest, cause = _checked_run(
+            g, x0, schedule, max_iter, ftol, average, bounds, args, rng, trace, threads, progress
+        )
     if throw and highest > _batch.NO_FAILURE:
         raise_on_failure(result, cause)
     del cause  # its traceback leads back to this frame, which would keep the result alive
     return result
 
 
-def _run(
-    problems: Problems, plan: Plan, g: Any, args: tuple[Any, ...], rng: Any
-) -> tuple[Outcome, int | None, Exception | None]:
-    """Also return how often a Python g was called, and g's latest error that read as NaN."""
+def _checked_run(
+    g: Any, x0: ArrayLike, schedule: schedules.Schedule, max_iter: int | None, ftol: float | None,
+    average: bool, bounds: Any, args: tuple[Any, ...], rng: Any, trace: bool, threads: int | None,
+    progress: bool | None,
+) -> tuple[Result, int, Exception | None]:  # fmt: skip
+    """Also return the highest status, and g's latest error that read as NaN."""
+    is_builtin = isinstance(g, _BUILTIN)
+    start = _batch.starts(x0, bounds, g._labelled if is_builtin else None)
+    _arguments.extra_args(args)
+    sizes = schedules._describe(schedule)
+    steps = _steps(max_iter, g, sizes)
+    tolerance = 0.0 if ftol is None else _arguments.positive(ftol, "ftol")
+    threads = 0 if threads is None else _arguments.thread_count(threads, 0)
+    generator = _generator_for(g, args, rng)
+    if is_builtin:
+        if args:
+            raise TypeError("args must be empty for a builtin target")
+        if g._noisy and ftol is not None:
+            raise ValueError("ftol is for a g without noise; one lucky observation would meet it")
+        problems = _batch.problems(start, bounds, g._columns, g.shape)
+    else:
+        if getattr(start, "size", 1) > MAX_ELEMENTS and not (is_numba(g) or is_pointer(g)):
+            raise ValueError(
+                f"x0 has {np.size(start):,} elements, and the limit for a Python g is "
+                f"{MAX_ELEMENTS:,}; split it, or use a builtin or compiled target"
+            )
+        problems = _batch.problems(start, bounds, {}, ())
+    shape = problems[0]
+    runs = math.prod(shape)
+    if not is_builtin:
+        if compiled := compiled_target(
+            g, "g", args, many=bool(shape), rng=generator, threads=threads
+        ):
+            g = compiled
+            threads = 1 if generator else threads or 1  # one Generator cannot serve several
+        else:
+            _arguments.check_callable(g, "g")
+
+    trace_x = trace_y = None
+    if trace:
+        _arguments.check_trace_size((2 * steps + 1) * runs)
+        trace_x, trace_y = np.empty((steps + 1, *shape)), np.empty((steps, *shape))
+
+    if progress is not None:
+        Progress(progress, "", "")  # refuses a bad value before the run
+    bar = partial(_progress_bar, show=progress)
+    plan = sizes, steps, tolerance, bool(average), threads, bar, trace_x, trace_y
+    outcome, late_mean, shared_calls, cause = _run(problems, plan, g, args, generator)
+
+    _, _, iterations, highest, _ = outcome
+    # A run that stops early has made one more observation than steps.
+    took_all = highest == _batch.NO_FAILURE and not tolerance
+    calls = iterations if took_all else _at_most(iterations + 1, steps)
+    path = _trim(trace_x, trace_y, iterations, calls) if trace else None
+    if shared_calls and not took_all:
+        calls[...] = shared_calls
+    try:
+        return _batch.result(outcome, calls, partial(_explain, late_mean), path), highest, cause
+    finally:
+        del cause  # as above
+
+
+def _run(problems: Problems, plan: Plan, g: Any, args: tuple[Any, ...], rng: Any) -> Report:
     if isinstance(g, _Formula):
         seed = int(rng.integers(2**63)) if rng else 0
-        return _core.run_builtin(problems, plan, g._describe(problems[0]), seed), None, None
+        return _core.run_builtin(problems, plan, g._describe(problems[0]), seed)
     if isinstance(g, Samples):
-        return _core.run_samples(problems, plan, g._rows(plan[1], problems[0])), None, None
+        return _core.run_samples(problems, plan, g._rows(plan[1], problems[0]))
     if isinstance(g, Compiled):
-        return _core.run_compiled(problems, plan, g), None, g.cause
+        return *_core.run_compiled(problems, plan, g)[:3], g.cause
     return _core.run_python(problems, plan, g, args, rng)
 
 

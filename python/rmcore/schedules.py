@@ -45,7 +45,12 @@ class _PowerLaw:
 
 @dataclass(frozen=True)
 class Harmonic(_PowerLaw):
-    """gain / (k + offset). The best gain is 1 / slope, and one under half of that is slow."""
+    """gain / (k + offset). The best gain is 1 / slope, and one under half of that is slow.
+
+    Attributes:
+        gain: Scales every step.
+        offset: Shortens the first steps, as if this many had been taken.
+    """
 
     gain: float = 1
     offset: float = 0
@@ -56,7 +61,13 @@ class Harmonic(_PowerLaw):
 
 @dataclass(frozen=True)
 class Power(_PowerLaw):
-    """gain / (k + offset) ** exponent. With `average=True` it suits a slope that is not known."""
+    """gain / (k + offset) ** exponent. With `average=True` it suits a slope that is not known.
+
+    Attributes:
+        gain: Scales every step.
+        exponent: How fast the steps shrink. Convergence needs more than 1/2 and at most 1.
+        offset: Shortens the first steps, as if this many had been taken.
+    """
 
     gain: float = 1
     exponent: float = 2 / 3
@@ -68,13 +79,20 @@ class Power(_PowerLaw):
 
 @dataclass(frozen=True)
 class Constant(_PowerLaw):
-    """The same step every time. It tracks a moving root, and never averages the noise away."""
+    """The same step every time. It tracks a moving root, and never averages the noise away.
+
+    Attributes:
+        step: Its size.
+    """
 
     step: float
 
     def __post_init__(self) -> None:
         self._set_law(_arguments.positive(self.step, "step"), 0.0, 0.0)
 
+
+_DEFAULT = Harmonic()
+_BUILTIN = (Harmonic, Power, Constant)
 
 Schedule: TypeAlias = Callable[[int], float] | ArrayLike
 _Description: TypeAlias = (

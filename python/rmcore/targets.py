@@ -23,6 +23,10 @@ class _Formula:
     _kind: ClassVar[str]
 
     def __init__(self, parameters: dict[str, ArrayLike], noise: ArrayLike) -> None:
+        self._labelled: dict[str, Any] = {
+            k: v for k, v in {**parameters, "noise": noise}.items() if hasattr(v, "axes")
+        }
+        _arguments.check_labels(self._labelled)
         self._parameters = {k: _arguments.finite_values(v, k) for k, v in parameters.items()}
         self.noise = _arguments.finite_values(noise, "noise")
         if np.any(self.noise < 0):
@@ -52,8 +56,10 @@ class _Formula:
 class Polynomial(_Formula):
     """A polynomial plus Gaussian noise of standard deviation `noise`.
 
-    `coefficients` go from the lowest power up: x**3 - 5 is `[-5, 0, 0, 1]`. Each, and `noise`,
-    may be an array with a value for each problem. Arrays of float64 are not copied.
+    Args:
+        coefficients: From the lowest power up: x**3 - 5 is `[-5, 0, 0, 1]`. Each may be an array
+            with a value for each problem. Arrays of float64 are not copied.
+        noise: A number, or such an array.
     """
 
     _kind = "polynomial"
@@ -81,6 +87,11 @@ class Tanh(_Formula):
 
     Its slope is positive and bounded, as the Robbins-Monro theorem asks. Each argument may be an
     array with a value for each problem.
+
+    Args:
+        root: Where it is zero.
+        scale: One over its slope there.
+        noise: 0 for none.
     """
 
     _kind = "tanh"
@@ -99,7 +110,8 @@ class Samples:
     """x - data[k] at step k. Its root is the mean of the data, and Robbins-Monro's default
     schedule makes each iterate the mean so far.
 
-    Steps run along axis 0 of `data`; further axes are separate problems.
+    Args:
+        data: Steps run along axis 0; further axes are separate problems.
     """
 
     _noisy = True
@@ -108,6 +120,7 @@ class Samples:
         self.data = _arguments.real_array(data, "data")
         if self.data.ndim == 0 or len(self.data) == 0:
             raise ValueError(f"data must hold one or more samples, and has shape {self.data.shape}")
+        self._labelled: dict[str, Any] = {"data": data.iloc[0]} if hasattr(data, "iloc") else {}
         self.shape: Shape = self.data.shape[1:]
         self._columns: dict[str, Column] = {"each sample": self.data[0, ...]}
 

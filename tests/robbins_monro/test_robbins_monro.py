@@ -2,11 +2,13 @@
 
 import math
 import pickle
+import time
 from decimal import Decimal
 from fractions import Fraction
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,6 +88,25 @@ def test_runs_longer_than_one_stretch_of_steps(g):
     assert many.last.tolist() == [result.last for result in alone]
     assert many.status.tolist() == [result.status for result in alone]
     assert set(many.status) == {rm.Status.CONVERGED, rm.Status.MAX_ITERATIONS}
+
+
+@pytest.mark.parametrize("bounds", [None, (-1e308, 1e308)])
+def test_a_fault_in_a_later_stretch_stops_only_its_own_run(bounds):
+    slopes = np.where(np.arange(70) == 40, -30.0, 1.0)
+    options = {"schedule": Constant(1e-3), "max_iter": 40_000, "bounds": bounds, "throw": False}
+    builtin = rm.robbins_monro(Polynomial([-1, slopes, 0]), 1.0, **options)
+    with np.errstate(over="ignore"):
+        python = rm.robbins_monro(lambda x: slopes * x - 1, np.ones(70), **options)
+    assert 16_384 < builtin.iterations[40] < 40_000
+    assert np.flatnonzero(builtin.status == rm.Status.DIVERGED).tolist() == [40]
+    np.testing.assert_array_equal(builtin.last, python.last)
+    np.testing.assert_array_equal(builtin.iterations, python.iterations)
+
+
+@pytest.mark.parametrize("x0", [0.0, [0.0, 0.0]])
+def test_a_long_run_fills_its_progress_bar(x0, capsys):
+    rm.robbins_monro(lambda x: time.sleep(0.03) or x, x0, max_iter=6, progress=True)
+    assert "100%" in capsys.readouterr().err
 
 
 def test_starts_bounds_and_parameters_broadcast():
@@ -244,6 +265,14 @@ def test_results_and_errors_pickle(x0):
         ({"args": [1]}, TypeError, "args"),
         ({"g": LINE, "args": (1,)}, TypeError, "args"),
         ({"g": Polynomial([-1, 1], noise=1), "ftol": 0.1}, ValueError, "without noise"),
+        ({"x0": np.broadcast_to(0.0, 10**8)}, ValueError, "limit for a Python g"),
+        ({"progress": "yes"}, TypeError, "progress"),
+        (
+            {"x0": pd.Series([0, 0]), "bounds": (None, pd.Series([1, 2], [1, 0]))},
+            ValueError,
+            "labels",
+        ),
+        ({"x0": pd.Series([0, 0]), "g": Tanh(pd.Series([1, 2], [1, 0]))}, ValueError, "labels"),
         ({"g": Samples([1, 2]), "max_iter": 3}, ValueError, "only 2 samples"),
         ({"schedule": 0.1}, TypeError, "Constant"),
         ({"schedule": Harmonic}, TypeError, "instance"),

@@ -1,18 +1,17 @@
 // Robbins-Monro on each kind of target, for one run or for many.
-#include "kernels/robbins_monro.hpp"
-
-#include <cmath>
 #include <functional>
 #include <optional>
 
 #include "bindings/batch.hpp"
 #include "bindings/builtin_target.hpp"
+#include "bindings/c_api.hpp"
 #include "bindings/compiled_target.hpp"
 #include "bindings/python_target.hpp"
+#include "bindings/robbins_monro/stepper.hpp"
 #include "bindings/schedule.hpp"
 #include "bindings/scratch.hpp"
 #include "kernels/dispatch.hpp"
-#include "kernels/targets.hpp"
+#include "kernels/robbins_monro.hpp"
 #include "rmcore/robbins_monro_batch.hpp"
 
 namespace rmcore::bindings {
@@ -27,120 +26,121 @@ double* optional_output(py::handle array) {
   return static_cast<double*>(py::reinterpret_borrow<py::array>(array).mutable_data());
 }
 
-template <class G>
-auto paced(G g, Interrupts& interrupts) {
-  return [g, pacer = Pacer(interrupts)](double x) mutable {
-    pacer.tick();
-    return g(x);
-  };
-}
+// pybind11's accessors would add a tenth to the time of a short run.
+py::handle item(py::handle tuple, Py_ssize_t i) { return PyTuple_GET_ITEM(tuple.ptr(), i); }
+double number(py::handle tuple, Py_ssize_t i) { return PyFloat_AsDouble(item(tuple, i).ptr()); }
 
 /// One call from Python, with a `rmcore._batch.Problems` and a `rmcore._robbins_monro.Plan`.
-/// Each way to run it returns a `rmcore._batch.Outcome`.
+/// Each way to run it returns a `rmcore._robbins_monro.Report`.
 class Runs {
   using Many = Batch<std::int64_t>;
 
  public:
-  Runs(const py::tuple& problems, const py::tuple& plan)
-      : guard_(problems),
-        schedule_(plan[0]),
-        options_{StepByStep(schedule_, plan[1].cast<std::int64_t>()), plan[1].cast<std::int64_t>(),
-                 plan[2].cast<double>(), plan[3].cast<bool>()},
-        threads_(plan[4].cast<unsigned>()),
-        trace_x_(optional_output(plan[6])),
-        trace_y_(optional_output(plan[7])) {
-    interrupts_.on_check = [this, progress = plan[5].ptr()] {
-      py::handle{progress}(interrupts_.done());
+  Runs(py::handle problems, py::handle plan)
+      : problems_(problems),
+        plan_(plan),
+        schedule_(item(plan, 0)),
+        steps_(PyLong_AsLongLong(item(plan, 1).ptr())),
+        trace_x_(optional_output(item(plan, 6))),
+        trace_y_(optional_output(item(plan, 7))) {
+    interrupts_.on_check = [this] {
+      if (!progress_) {
+        progress_ = item(plan_, 5)(static_cast<double>(steps_) * static_cast<double>(runs_));
+        progress_.attr("send")(py::none());
+      }
+      progress_.attr("send")(interrupts_.done());
     };
-    if (py::len(problems[0]) == 0) {
-      x0_ = problems[1].cast<double>();
-      options_.bounds = {problems[2].cast<double>(), problems[3].cast<double>()};
-    } else {
-      const Many& batch = batch_.emplace(problems);
-      if (options_.average) root_ = Doubles(batch.shape);
-    }
   }
 
   py::tuple on_builtin(const py::tuple& description, std::uint64_t seed) {
-    Columns columns(batch_ ? batch_->size : 1);
-    return with_builtin_target(description, columns,
-                               [&](const auto& target) { return in_kernel(target, seed); });
-  }
-
-  py::tuple on_samples(const Doubles& data) {
-    options_.judged = false;
-    return in_kernel(Samples{view(data), batch_ && data.ndim() > 1 ? batch_->size : 1}, 0);
-  }
-
-  py::tuple on_compiled(py::handle compiled) {
-    const CompiledTarget prototype(compiled, interrupts_);
-    if (!batch_) return alone(prototype, true);
-    return independently(*batch_, TargetCost::unknown, 0, [&](const RobbinsMonroTask& task) {
-      CompiledTarget target = prototype;
-      const run_steps::Callable<CompiledTarget> observe{target, task.block};
-      return run_steps::advance_task(task, observe, run_kernels().step);
+    Many batch = many();
+    return with_builtin_target(description, batch.columns, [&](const auto& target) {
+      return in_kernel(batch, job(batch, seed), target);
     });
   }
 
-  /// Also returns how often g was called, and its latest error that read as NaN.
+  py::tuple on_samples(const Doubles& data) {
+    Many batch = many();
+    RobbinsMonroJob unjudged = job(batch, 0);
+    unjudged.plan.judged = false;
+    return in_kernel(batch, unjudged, Samples{view(data), data.ndim() > 1 ? batch.size : 1});
+  }
+
+  py::tuple on_compiled(py::handle compiled) {
+    CompiledTarget prototype(compiled, interrupts_);
+    if (is_one()) return report(alone(prototype, !prototype.needs_gil()));
+    Many batch = many();
+    const auto advance = [&](const RobbinsMonroTask& task) {
+      CompiledTarget target = prototype;
+      const run_steps::Callable<CompiledTarget> observe{target, task.block};
+      return run_steps::advance_task(task, observe, run_kernels().step);
+    };
+    return independently(batch, job(batch, 0), TargetCost::unknown, advance);
+  }
+
   py::tuple on_python(py::handle g, py::handle args, py::handle rng) {
     PythonTarget target(g, args, rng, "g");
-    const py::tuple outcome =
-        batch_ ? in_lockstep(*batch_, target) : alone(paced(std::ref(target), interrupts_), false);
-    return py::make_tuple(outcome, target.calls(), target.cause());
+    if (!is_one()) return in_lockstep(target);
+    auto paced = [&, pacer = Pacer(interrupts_)](double x) mutable RMCORE_INLINE_LAMBDA {
+      pacer.tick();
+      return target(x);
+    };
+    const RobbinsMonroResult<> result = alone(paced, false);
+    return report(result, target.cause());
   }
 
  private:
+  [[nodiscard]] bool is_one() const { return PyTuple_GET_SIZE(item(problems_, 0).ptr()) == 0; }
+  [[nodiscard]] double ftol() const { return number(plan_, 2); }
+  [[nodiscard]] bool is_averaged() const { return item(plan_, 3).ptr() == Py_True; }
+  [[nodiscard]] unsigned threads() const { return item(plan_, 4).cast<unsigned>(); }
+
   template <class G>
-  py::tuple alone(G g, bool is_native) {
-    std::size_t calls = 0;
-    const auto observe = [&, x = trace_x_, y = trace_y_](double point) RMCORE_INLINE_LAMBDA {
-      const double value = g(point);
-      if (x == nullptr) [[likely]] {
-        return value;
-      }
-      x[calls] = point;
-      return y[calls++] = value;
-    };
+  RobbinsMonroResult<> alone(G& g, bool is_native) {
+    StepByStep sizes(schedule_, steps_);
+    const RobbinsMonroOptions<StepByStep&> options{
+        sizes, steps_, ftol(), is_averaged(), {number(problems_, 2), number(problems_, 3)}};
+    const double x0 = number(problems_, 1);
     std::optional<py::gil_scoped_release> released;
     if (is_native && !schedule_.needs_python()) released.emplace();
-    const auto result = robbins_monro(observe, x0_, options_);
-    released.reset();
-    if (trace_x_ != nullptr) trace_x_[calls] = result.last;
-    const auto status = static_cast<int>(result.status);
-    return py::make_tuple(result.last, status, result.iterations, status, result.root);
+    if (trace_x_ == nullptr) return robbins_monro(g, x0, options);
+    std::size_t calls = 0;
+    const auto traced = [&](double x) {
+      trace_x_[calls] = x;
+      return trace_y_[calls++] = g(x);
+    };
+    const auto result = robbins_monro(traced, x0, options);
+    trace_x_[calls] = result.last;
+    return result;
   }
 
   template <class Target>
-  py::tuple in_kernel(const Target& target, std::uint64_t seed) {
-    if (!batch_) {
-      const auto normals = kernels::active<kernels::TargetKernels>().normals;
-      return alone(paced(run_steps::OneRun(target, seed, normals), interrupts_), true);
-    }
+  py::tuple in_kernel(Many& batch, const RobbinsMonroJob& whole, const Target& target) {
     const auto advance = run_kernels().advance(target);
-    return independently(*batch_, TargetCost::builtin, seed, [&](const RobbinsMonroTask& task) {
+    return independently(batch, whole, TargetCost::builtin, [&](const RobbinsMonroTask& task) {
       const bool goes_on = advance(target, task);
       interrupts_.count(static_cast<std::int64_t>(task.block.count * task.sizes.size()));
       return goes_on;
     });
   }
 
-  template <class Advance>
-  py::tuple independently(Many& batch, TargetCost cost, std::uint64_t seed,
-                          const Advance& advance) {
+  py::tuple independently(Many& batch, const RobbinsMonroJob& whole, TargetCost cost,
+                          const std::function<bool(const RobbinsMonroTask&)>& advance) {
     const auto fill = [&](std::int64_t k, std::span<double> sizes) {
       schedule_.fill(k, sizes);
       return true;
     };
-    const RobbinsMonroJob whole = job(batch, seed);
-    {
+    const Execution execution = interrupts_.execution(threads());
+    const auto findings = [&] {
       const py::gil_scoped_release released;
-      run_robbins_monro_job(whole, cost, interrupts_.execution(threads_), fill, advance);
-    }
-    return batch.outcome(root_);
+      return run_robbins_monro_job(whole, cost, execution, fill, advance);
+    }();
+    return report(batch, findings);
   }
 
-  py::tuple in_lockstep(Many& batch, PythonTarget& target) {
+  py::tuple in_lockstep(PythonTarget& target) {
+    const InputGuard guard(py::reinterpret_borrow<py::object>(problems_));
+    Many batch = many();
     const std::span<const py::ssize_t> shape = batch.shape;
     const auto type = py::dtype::of<double>();
     LentArray lent;
@@ -151,29 +151,34 @@ class Runs {
       return static_cast<double*>(array.mutable_data());
     };
     const Workspace workspace(RobbinsMonroLockstep::workspace_for(batch.size));
-    RobbinsMonroLockstep lockstep(job(batch, 0), workspace.numbers, next_x(), {.threads = threads_},
-                                  run_kernels().step);
+    RobbinsMonroLockstep lockstep(job(batch, 0), workspace.numbers, next_x(),
+                                  {.threads = threads()}, run_kernels().step);
+    StepByStep sizes(schedule_, steps_);
     for (std::int64_t k = 1; batch.size > 0; ++k) {
-      const double size = options_.schedule(k);
+      const double size = sizes(k);
       const Doubles y = target.array(target.call(x), x, shape);
-      guard_.check();
+      guard.check();
       if (!lockstep.advance(y.data(), size, next_x())) break;
       interrupts_.count(static_cast<std::int64_t>(batch.size));
       interrupts_.poll();
     }
-    return batch.outcome(root_);
+    return report(batch, lockstep.findings(), target.calls(), target.cause());
+  }
+
+  Many many() {
+    Many batch(py::reinterpret_borrow<py::tuple>(problems_));
+    runs_ = batch.size;
+    if (is_averaged()) root_ = Doubles(batch.shape);
+    return batch;
   }
 
   RobbinsMonroJob job(Many& batch, std::uint64_t seed) {
-    RobbinsMonroPlan plan = options_.plan();
-    for (const Column side : {batch.low, batch.high}) {
-      plan.bounded = plan.bounded || side.each != nullptr || std::isfinite(side.shared);
-    }
     return {.runs = batch.size,
             .x0 = batch.x0,
             .low = batch.low,
             .high = batch.high,
-            .plan = plan,
+            .plan = {steps_, ftol(), is_averaged(),
+                     batch.low.may_be_finite() || batch.high.may_be_finite()},
             .seed = seed,
             .root = optional_output(root_),
             .last = batch.last.mutable_data(),
@@ -183,17 +188,47 @@ class Runs {
             .trace_y = trace_y_};
   }
 
-  InputGuard guard_;
+  py::tuple report(const RobbinsMonroResult<>& result, py::handle cause = py::none()) {
+    const py::int_ status(static_cast<int>(result.status));
+    return report(py::make_tuple(result.last, status, result.iterations, status, result.root),
+                  py::make_tuple(result.late_mean.value, result.late_mean.error, py::none()), 0,
+                  cause);
+  }
+
+  py::tuple report(const Many& batch, const RobbinsMonroFindings& findings,
+                   std::int64_t shared_calls = 0, py::handle cause = py::none()) {
+    const auto [value, error] = findings.farthest;
+    return report(batch.outcome(root_), py::make_tuple(value, error, findings.farthest_run),
+                  shared_calls, cause);
+  }
+
+  py::tuple report(const py::tuple& outcome, const py::tuple& late_mean, std::int64_t shared_calls,
+                   py::handle cause) {
+    if (progress_) progress_.attr("send")(py::none());
+    return py::make_tuple(outcome, late_mean, shared_calls, cause);
+  }
+
+  py::handle problems_;
+  py::handle plan_;
   Schedule schedule_;
-  RobbinsMonroOptions<StepByStep> options_;
-  unsigned threads_;
+  std::int64_t steps_;
+  std::size_t runs_ = 1;
   double* trace_x_;
   double* trace_y_;
-  double x0_ = 0;
-  std::optional<Many> batch_;  // none for one run
   py::object root_ = py::none();
+  py::object progress_;  // made once a run proves long
   Interrupts interrupts_;
 };
+
+PyObject* run_python(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
+  return c_api::translating_exceptions([&] {
+    if (count != 5) throw py::type_error("run_python takes five arguments");
+    return Runs(args[0], args[1]).on_python(args[2], args[3], args[4]);
+  });
+}
+
+PyMethodDef run_functions[] = {
+    {"run_python", c_api::as_c_function(run_python), METH_FASTCALL, nullptr}, {}};
 
 }  // namespace
 
@@ -208,10 +243,8 @@ void bind_robbins_monro(py::module_& module) {
   module.def("run_compiled", [](Tuple problems, Tuple plan, py::handle g) {
     return Runs(problems, plan).on_compiled(g);
   });
-  module.def("run_python",
-             [](Tuple problems, Tuple plan, py::handle g, py::handle args, py::handle rng) {
-               return Runs(problems, plan).on_python(g, args, rng);
-             });
+  if (PyModule_AddFunctions(module.ptr(), run_functions) != 0) throw py::error_already_set();
+  bind_stepper(module);
 }
 
 }  // namespace rmcore::bindings

@@ -20,6 +20,9 @@ struct Column {
     return each != nullptr ? each[problem] : shared;
   }
 
+  /// Whether, as a bound, it may hold any problem back.
+  [[nodiscard]] bool may_be_finite() const { return each != nullptr || lanes::is_finite(shared); }
+
   /// The values of the problems from `first` on, of which `count` exist.
   template <class L>
   [[nodiscard]] RMCORE_INLINE L load(std::size_t first, std::size_t count) const {

@@ -36,6 +36,13 @@ using NativeBits = std::uint64_t;
 
 using NativePack = Pack<Native>;
 
+/// For arithmetic alone: as many vectors as leave room in the registers for two more such packs.
+#if defined(__AVX512DQ__) || defined(RMCORE_NEON_VECTORS)
+using WidePack = Pack<Native, 8>;
+#else
+using WidePack = NativePack;
+#endif
+
 /// A vector of at most `count` doubles, for code whose layout must not depend on the machine.
 template <std::size_t count>
 struct AtMost {
@@ -57,8 +64,6 @@ using Element = std::conditional_t<Scalar<L>, L, double>;
 
 template <class L>
 inline constexpr std::size_t width = Scalar<L> ? 1 : sizeof(L) / 8;
-template <class V>
-inline constexpr std::size_t width<Pack<V>> = 4 * width<V>;
 
 /// What comparing two lanes gives.
 template <class L>
@@ -66,8 +71,9 @@ using Mask = decltype(L{} < L{});
 
 /// One 64-bit word for each lane.
 template <class L>
-using Bits = std::conditional_t<Scalar<L>, std::uint64_t,
-                                std::conditional_t<Packed<L>, Pack<NativeBits>, NativeBits>>;
+using Bits =
+    std::conditional_t<Scalar<L>, std::uint64_t,
+                       std::conditional_t<Packed<L>, Pack<NativeBits, part_count<L>>, NativeBits>>;
 
 template <class L>
 RMCORE_INLINE L splat(double value) {
@@ -88,7 +94,7 @@ RMCORE_INLINE auto get(const L& values, [[maybe_unused]] std::size_t lane) {
 template <class L>
 RMCORE_INLINE L load(const Element<L>* from) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(load<Native>(from + i * width<Native>));
+    RMCORE_EACH_PART(part_count<L>, load<Native>(from + i * width<Native>));
   } else {
     L values;
     std::memcpy(&values, from, sizeof values);
@@ -114,7 +120,7 @@ template <class L>
 RMCORE_INLINE void store(Element<L>* to, L values) {
   if constexpr (Packed<L>) {
     RMCORE_UNROLL
-    for (std::size_t i = 0; i < 4; ++i) store(to + i * width<Native>, values.parts[i]);
+    for (std::size_t i = 0; i < part_count<L>; ++i) store(to + i * width<Native>, values.parts[i]);
   } else {
     std::memcpy(to, &values, sizeof values);
   }
@@ -130,7 +136,7 @@ RMCORE_INLINE void store(Element<L>* to, L values, std::size_t count) {
 template <class M, class L>
 RMCORE_INLINE L select(M mask, L if_set, L otherwise) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(select(mask.parts[i], if_set.parts[i], otherwise.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, select(mask.parts[i], if_set.parts[i], otherwise.parts[i]));
   } else {
     return mask ? if_set : otherwise;
   }
@@ -142,7 +148,7 @@ RMCORE_INLINE M both(M a, M b) {
   if constexpr (Scalar<M>) {
     return a && b;
   } else if constexpr (Packed<M>) {
-    RMCORE_EACH_PART(both(a.parts[i], b.parts[i]));
+    RMCORE_EACH_PART(part_count<M>, both(a.parts[i], b.parts[i]));
   } else {
     return a & b;
   }
@@ -216,7 +222,7 @@ RMCORE_INLINE bool all(M mask) {
 template <class L>
 RMCORE_INLINE Bits<L> to_bits(L values) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(to_bits(values.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, to_bits(values.parts[i]));
   } else {
     return std::bit_cast<Bits<L>>(values);
   }
@@ -225,7 +231,7 @@ RMCORE_INLINE Bits<L> to_bits(L values) {
 template <class L>
 RMCORE_INLINE L from_bits(Bits<L> bits) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(from_bits<Native>(bits.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, from_bits<Native>(bits.parts[i]));
   } else {
     return std::bit_cast<L>(bits);
   }
@@ -238,7 +244,7 @@ RMCORE_INLINE L abs(L x) {
   if constexpr (Scalar<L>) {
     return std::abs(x);
   } else if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(abs(x.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, abs(x.parts[i]));
   } else {
     return std::bit_cast<L>(std::bit_cast<Mask<L>>(x) & 0x7FFFFFFFFFFFFFFF);
   }
@@ -257,7 +263,7 @@ RMCORE_INLINE L copysign(L magnitude, L sign) {
 template <class L>
 RMCORE_INLINE L min(L a, L b) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(min(a.parts[i], b.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, min(a.parts[i], b.parts[i]));
   } else {
     return a < b ? a : b;
   }
@@ -266,7 +272,7 @@ RMCORE_INLINE L min(L a, L b) {
 template <class L>
 RMCORE_INLINE L max(L a, L b) {
   if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(max(a.parts[i], b.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, max(a.parts[i], b.parts[i]));
   } else {
     return a > b ? a : b;
   }
@@ -282,7 +288,7 @@ RMCORE_INLINE L sqrt(L x) {
   if constexpr (Scalar<L>) {
     return std::sqrt(x);
   } else if constexpr (Packed<L>) {
-    RMCORE_EACH_PART(sqrt(x.parts[i]));
+    RMCORE_EACH_PART(part_count<L>, sqrt(x.parts[i]));
   } else {
 #if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
     return _mm512_maskz_sqrt_pd(0xFF, x);  // the unmasked form trips a GCC 12 warning
@@ -302,7 +308,7 @@ RMCORE_INLINE B multiply_low(B words, std::uint32_t factor) {
   if constexpr (Scalar<B>) {
     return (words & 0xFFFFFFFFU) * factor;
   } else if constexpr (Packed<B>) {
-    RMCORE_EACH_PART(multiply_low(words.parts[i], factor));
+    RMCORE_EACH_PART(part_count<B>, multiply_low(words.parts[i], factor));
   } else {
 #if defined(RMCORE_X86_VECTORS) && defined(__AVX512DQ__)
     return std::bit_cast<B>(

@@ -3,23 +3,24 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 #include "rmcore/isa.hpp"
 
 namespace rmcore::inline RMCORE_ISA::lanes {
 
-template <class V>
+template <class V, std::size_t count = 4>
 struct Pack {
-  V parts[4];
+  V parts[count];
 };
 
 template <class T>
-inline constexpr bool is_pack = false;
-template <class V>
-inline constexpr bool is_pack<Pack<V>> = true;
+inline constexpr std::size_t part_count = 0;
+template <class V, std::size_t count>
+inline constexpr std::size_t part_count<Pack<V, count>> = count;
 
 template <class T>
-concept Packed = is_pack<T>;
+concept Packed = part_count<T> != 0;
 
 /// Part i of a pack. A plain number stands for itself in every part.
 template <class T>
@@ -31,20 +32,21 @@ RMCORE_INLINE auto part(const T& value, [[maybe_unused]] std::size_t i) {
   }
 }
 
-// The body of a function that returns the pack of `expression` for i = 0, 1, 2 and 3.
-#define RMCORE_EACH_PART(...)                                                      \
-  const auto of = [&](std::size_t i) RMCORE_INLINE_LAMBDA { return __VA_ARGS__; }; \
-  return Pack<decltype(of(0))> {                                                   \
-    {                                                                              \
-      of(0), of(1), of(2), of(3)                                                   \
-    }                                                                              \
-  }
+template <class Of, std::size_t... i>
+RMCORE_INLINE auto pack_of(const Of& of, std::index_sequence<i...> /*parts*/) {
+  return Pack<decltype(of(0)), sizeof...(i)>{{of(i)...}};
+}
 
-#define RMCORE_PACK_OPERATOR(op)                           \
-  template <class A, class B>                              \
-    requires(Packed<A> || Packed<B>)                       \
-  RMCORE_INLINE auto operator op(const A& a, const B& b) { \
-    RMCORE_EACH_PART(part(a, i) op part(b, i));            \
+// The body of a function that returns the pack of an expression for i = 0 to `count` - 1.
+#define RMCORE_EACH_PART(count, ...)                                              \
+  return pack_of([&](std::size_t i) RMCORE_INLINE_LAMBDA { return __VA_ARGS__; }, \
+                 std::make_index_sequence<count>())
+
+#define RMCORE_PACK_OPERATOR(op)                                                 \
+  template <class A, class B>                                                    \
+    requires(Packed<A> || Packed<B>)                                             \
+  RMCORE_INLINE auto operator op(const A& a, const B& b) {                       \
+    RMCORE_EACH_PART((part_count<A> | part_count<B>), part(a, i) op part(b, i)); \
   }
 
 RMCORE_PACK_OPERATOR(+)

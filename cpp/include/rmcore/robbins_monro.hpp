@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "rmcore/bounds.hpp"
-#include "rmcore/robbins_monro/step.hpp"
+#include "rmcore/robbins_monro/stepper.hpp"
 #include "rmcore/robbins_monro/verdict.hpp"
 #include "rmcore/schedules.hpp"
 
@@ -14,6 +14,8 @@ namespace rmcore {
 
 template <class Schedule = Harmonic>
 struct RobbinsMonroOptions {
+  static_assert(IsSchedule<Schedule>, "a schedule must be callable as step = schedule(k)");
+
   Schedule schedule{};
   std::int64_t max_iter = 1000;
   /// Stop where |g| < ftol, which only makes sense without noise. 0 takes every step.
@@ -38,36 +40,61 @@ struct RobbinsMonroOptions {
 
 inline namespace RMCORE_ISA {
 
-/// The nearest T to `bound` that does not lie beyond it, seen from `inside`.
-template <class T>
-T round_inward(double bound, T inside) {
-  const auto rounded = static_cast<T>(bound);
-  const bool beyond = inside < bound ? rounded > bound : rounded < bound;
-  return beyond ? std::nextafter(rounded, inside) : rounded;
+namespace run_steps {
+
+/// A plain run has no bounds, ftol or average, and so little to save around each call of g.
+template <bool is_plain, class G, class T, class Schedule>
+RobbinsMonroResult<T> run(G& g, T x0, RobbinsMonroOptions<Schedule>& options) {
+  using Judge = RobbinsMonroJudge<T>;
+  RobbinsMonroPlan plan = options.plan();
+  const Bounds<T> bounds = round_inward(options.bounds, x0);
+  RobbinsMonroSums<> sums;  // in floats they would lose their last terms on a long run
+  T x = x0;
+  for (std::int64_t k = 1, pause_at = 1;; ++k) {
+    const auto size = static_cast<double>(options.schedule(k));
+    if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, x, k - 1, k - 1);
+    // Left to keep x over the call, the compiler would also pass it by way of where it is kept.
+    const volatile T kept = x;
+    const auto y = static_cast<T>(g(T{x}));
+    x = kept;
+    const T next = step(x, y, size, !is_plain && plan.bounded, [&] { return bounds; });
+    if (accept(x, next, y, is_plain ? 0 : plan.ftol) == 0) {
+      return Judge::stopped(x0, x, y, k, plan.ftol);
+    }
+    sums.batch += y;
+    if (!is_plain && plan.average) sums.offsets += x - sums.origin;
+    if (k == pause_at) [[unlikely]] {
+      plan.note(k, size);
+      pause(k, plan, [&](const auto& update) { update(sums, double{x}, double{y}); });
+      if (k == plan.steps) {
+        const Judge judge(plan);
+        auto result = judge.finished({x0, x, y, bounds, sums});
+        result.late_mean = judge.late_mean(sums);
+        return result;
+      }
+      pause_at = plan.next_pause(k + 1);
+    }
+  }
 }
+
+}  // namespace run_steps
 
 /// Finds the zero of E[g(x)] for an increasing g, in x0's precision (double for an integer).
 template <class G, class Number, class Schedule = Harmonic>
   requires std::is_arithmetic_v<Number>
-auto robbins_monro(G&& g, Number x0, RobbinsMonroOptions<Schedule> options = {}) {
-  using T = std::conditional_t<std::is_same_v<Number, float>, float, double>;
+auto robbins_monro(G&& g, Number x0, RobbinsMonroOptions<Schedule> options = {})
+    -> RobbinsMonroResult<run_steps::Real<Number>> {
+  using T = run_steps::Real<Number>;
   using Judge = RobbinsMonroJudge<T>;
+  constexpr bool is_target = requires(T x) { static_cast<T>(g(T{x})); };
+  static_assert(is_target, "g must be callable as number = g(x)");
   const auto start = static_cast<T>(x0);
   if (!options.allows(start)) return Judge::ended(Status::invalid_argument, start, 0, 0);
 
-  RobbinsMonroPlan plan = options.plan();
-  const Bounds<T> bounds{round_inward(options.bounds.low, start),
-                         round_inward(options.bounds.high, start)};
-  RobbinsMonroState<T> state{start};
-  for (std::int64_t k = 1;; ++k) {
-    const auto size = static_cast<double>(options.schedule(k));
-    if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, state.x, k - 1, k - 1);
-    if (k == 1) plan.first_step = size;
-    const auto y = static_cast<T>(g(T{state.x}));
-    if (!run_steps::step(state, y, k, size, bounds, plan)) {
-      return Judge::stopped(start, state.x, y, k, plan.ftol);
-    }
-    if (k == plan.steps) return Judge(plan, size).finished(start, state, y, bounds);
+  if constexpr (is_target) {
+    const bool is_plain = !options.plan().bounded && options.ftol == 0 && !options.average;
+    return is_plain ? run_steps::run<true>(g, start, options)
+                    : run_steps::run<false>(g, start, options);
   }
 }
 

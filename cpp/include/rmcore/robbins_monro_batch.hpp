@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -33,13 +34,13 @@ inline namespace RMCORE_ISA {
 /// `fill(k, sizes)` gives the steps from k on, once for each stretch, so memory does not grow with
 /// the number of steps. If it returns false the job ends, and runs under way are not reported.
 template <class Fill, class Advance>
-void run_robbins_monro_job(RobbinsMonroJob job, TargetCost cost, const Execution& execution,
-                           const Fill& fill, const Advance& advance) {
+RobbinsMonroFindings run_robbins_monro_job(RobbinsMonroJob job, TargetCost cost,
+                                           const Execution& execution, const Fill& fill,
+                                           const Advance& advance) {
   using Block = RobbinsMonroBlock;
   constexpr std::size_t most_runs = RobbinsMonroTask::most_runs;
-  constexpr std::size_t stride = row_length(most_runs);
   struct Memory {
-    alignas(64) double rows[Block::fields * stride];
+    RobbinsMonroTask::Rows rows;
     Block::Flags flags[most_runs / Block::Flags::runs];
     bool goes_on = true;
   };
@@ -59,20 +60,35 @@ void run_robbins_monro_job(RobbinsMonroJob job, TargetCost cost, const Execution
       nanoseconds_a_run * static_cast<double>(std::min(runs_each, job.runs));
   std::vector<Memory> saved(steps > longest_stretch ? tasks : 0);
 
+  RobbinsMonroFindings findings;
+  std::mutex mutex;
   for (std::int64_t k = 1; k <= steps; k += longest_stretch) {
     sizes.resize(static_cast<std::size_t>(std::min(steps - k + 1, longest_stretch)));
-    if (!fill(k, std::span(sizes))) return;
-    if (k == 1) job.plan.first_step = sizes[0];
+    if (!fill(k, std::span(sizes))) break;
+    const std::int64_t end = k + std::ssize(sizes);
+    for (const std::int64_t noted : {k, job.plan.middle(), steps}) {
+      if (k <= noted && noted < end)
+        job.plan.note(noted, sizes[static_cast<std::size_t>(noted - k)]);
+    }
+    const run_steps::BlockJudge judge(job.plan, job.runs);
     parallel_for(tasks, nanoseconds_each, execution, [&](std::size_t i) {
       Memory brief;
       Memory& memory = saved.empty() ? brief : saved[i];
       const std::size_t first = i * runs_each;
       const std::size_t count = std::min(runs_each, job.runs - first);
-      const Block block{&job, first, count, memory.rows, stride, memory.flags};
-      memory.goes_on = memory.goes_on && advance(RobbinsMonroTask{block, k, sizes});
+      auto& rows = memory.rows;
+      const Block block{&job,        first, count, rows.x, rows.sums, RobbinsMonroTask::stride,
+                        memory.flags};
+      if (k == 1) std::ranges::fill(rows.y, 0);  // a callable skips the runs that have ended
+      memory.goes_on = memory.goes_on && advance(RobbinsMonroTask{block, &rows, k, sizes});
+      if (!memory.goes_on || end <= steps) return;
+      const RobbinsMonroFindings found = run_steps::finish(block, rows.y, judge);
+      const std::scoped_lock lock(mutex);
+      findings.merge(found);
     });
-    if (std::ranges::none_of(saved, &Memory::goes_on)) return;
+    if (std::ranges::none_of(saved, &Memory::goes_on)) break;
   }
+  return findings;
 }
 
 /// One run from each start. `target` is a builtin one, whose noise follows from `seed`, or a
@@ -108,11 +124,17 @@ RobbinsMonroBatchResult robbins_monro_batch(Target&& target, std::span<const dou
     return std::ranges::all_of(sizes, is_valid_step);
   };
   constexpr bool is_builtin = requires { target.template at<double>(0, 0); };
+  constexpr bool is_callable = std::is_invocable_r_v<double, Target&, double> ||
+                               std::is_invocable_r_v<double, Target&, double, std::size_t> ||
+                               std::is_invocable_v<Target&, const double*, double*, std::size_t>;
+  static_assert(is_builtin || is_callable, "g must be callable as number = g(x) or g(x, run)");
   const auto advance = [&](const RobbinsMonroTask& task) {
     if constexpr (is_builtin) {
       return run_steps::advance_builtin(target, task);
-    } else {
+    } else if constexpr (is_callable) {
       return run_steps::advance_task(task, run_steps::Callable<Target>{target, task.block});
+    } else {
+      return false;
     }
   };
   run_robbins_monro_job(job, is_builtin ? TargetCost::builtin : TargetCost::unknown, execution,

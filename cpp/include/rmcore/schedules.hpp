@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <type_traits>
 
 #include "rmcore/elementary.hpp"
 
@@ -49,6 +50,9 @@ struct Constant {
   [[nodiscard]] constexpr double operator()(std::int64_t /*k*/) const { return step; }
 };
 
+template <class Schedule>
+concept IsSchedule = std::is_invocable_r_v<double, Schedule&, std::int64_t>;
+
 [[nodiscard]] constexpr bool is_valid_step(double step) {
   return step >= 0 && step <= std::numeric_limits<double>::max();
 }
@@ -64,12 +68,16 @@ void fill_steps(const Schedule& schedule, std::int64_t k, std::span<double> step
 inline void fill_steps(const Power schedule, std::int64_t k, std::span<double> steps) {
   using L = lanes::NativePack;
   std::size_t done = 0;
-  if (schedule.is_ordinary(static_cast<double>(k) + schedule.offset)) {
-    const std::size_t whole = steps.size() - steps.size() % lanes::width<L>;
-    for (double& base : steps.first(whole)) base = static_cast<double>(k++) + schedule.offset;
-    for (; done < whole; done += lanes::width<L>) {
-      const L power = lanes::pow(lanes::load<L>(&steps[done]), -schedule.exponent);
-      lanes::store(&steps[done], power * schedule.gain);
+  const bool is_harmonic = schedule.exponent == 1;
+  if (is_harmonic || schedule.is_ordinary(static_cast<double>(k) + schedule.offset)) {
+    double counts[lanes::width<L>];
+    for (std::size_t i = 0; i < lanes::width<L>; ++i) counts[i] = static_cast<double>(i);
+    for (; done + lanes::width<L> <= steps.size(); done += lanes::width<L>) {
+      const L base = lanes::load<L>(counts) + static_cast<double>(k) + schedule.offset;
+      lanes::store(&steps[done], is_harmonic
+                                     ? schedule.gain / base
+                                     : lanes::pow(base, -schedule.exponent) * schedule.gain);
+      k += static_cast<std::int64_t>(lanes::width<L>);
     }
   }
   for (double& step : steps.subspan(done)) step = schedule(k++);

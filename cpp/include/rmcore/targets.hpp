@@ -26,21 +26,31 @@ struct PolynomialLanes {
   std::size_t degree;
   std::size_t first;
   std::size_t count;
+  std::uint64_t idle;  // a bit for each power whose coefficient changes nothing
 
   [[nodiscard]] RMCORE_INLINE L coefficient(std::size_t power) const {
     return coefficients[power].template load<L>(first, count);
   }
 
-  RMCORE_INLINE L operator()(L x) const { return with_slope(x).value; }
+  /// Horner's rule, less its additions of 0 and its product with 1. They would lengthen the chain
+  /// from one iterate to the next.
+  RMCORE_INLINE L operator()(L x) const {
+    if (degree == 0) return coefficient(0);
+    const auto is_idle = [&](std::size_t power) { return (idle >> power % 64 & 1U) != 0; };
+    L value = is_idle(degree) ? x : coefficient(degree) * x;
+    for (std::size_t power = degree - 1; power > 0; --power) {
+      if (!is_idle(power)) value = value + coefficient(power);
+      value = value * x;
+    }
+    return value + coefficient(0);
+  }
 
   [[nodiscard]] RMCORE_INLINE ValueAndSlope<L> with_slope(L x) const {
     L value = coefficient(degree);
     if (degree == 0) return {value, L{}};
     L slope = value;
     for (std::size_t power = degree - 1; power > 0; --power) {
-      value = value * x;
-      // In a single run each addition lengthens the chain from one iterate to the next.
-      if (!lanes::Scalar<L> || coefficients[power][first] != 0) value = value + coefficient(power);
+      value = value * x + coefficient(power);
       slope = slope * x + value;
     }
     return {value * x + coefficient(0), slope};
@@ -85,7 +95,13 @@ struct Polynomial {
 
   template <class L>
   [[nodiscard]] RMCORE_INLINE PolynomialLanes<L> at(std::size_t first, std::size_t count) const {
-    return {coefficients.data(), coefficients.size() - 1, first, count};
+    const std::size_t degree = coefficients.size() - 1;
+    std::uint64_t idle = 0;
+    for (std::size_t power = 1; power <= degree && degree < 64; ++power) {
+      const auto [each, shared] = coefficients[power];
+      idle |= std::uint64_t{each == nullptr && shared == (power == degree ? 1 : 0)} << power;
+    }
+    return {coefficients.data(), degree, first, count, idle};
   }
 };
 

@@ -18,9 +18,13 @@ namespace lanes {
 
 /// Covers `size` elements with packs and then vectors, of which the last may be partly filled.
 /// Calls `visit.operator()<L>(first, count)` for each.
-template <class Visit>
+template <class Widest = NativePack, class Visit>
 RMCORE_INLINE void for_each_tile(std::size_t size, const Visit& visit) {
   std::size_t first = 0;
+  for (; width<Widest> != width<NativePack> && first + width<Widest> <= size;
+       first += width<Widest>) {
+    visit.template operator()<Widest>(first, width<Widest>);
+  }
   for (; first + width<NativePack> <= size; first += width<NativePack>) {
     visit.template operator()<NativePack>(first, width<NativePack>);
   }
@@ -47,6 +51,7 @@ struct Stored {
     store(at, values);
     return *this;
   }
+  RMCORE_INLINE void operator+=(L values) { store(at, load<L>(at) + values); }
 };
 
 }  // namespace lanes

@@ -1,13 +1,15 @@
-// Neighbouring Robbins-Monro runs that take each step together. Each field of their states is a
-// row in memory, so a step touches only the fields that it needs.
+// Neighbouring Robbins-Monro runs that take each step together. Each of their sums is a row in
+// memory, so a step touches only the sums that it needs.
 #pragma once
 
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "rmcore/robbins_monro/job.hpp"
+#include "rmcore/robbins_monro/step.hpp"
 #include "rmcore/robbins_monro/verdict.hpp"
 #include "rmcore/tiles.hpp"
 
@@ -15,7 +17,7 @@ namespace rmcore {
 
 /// Owns nothing.
 struct RobbinsMonroBlock {
-  static constexpr std::size_t fields = sizeof(RobbinsMonroState<double>) / sizeof(double);
+  static constexpr std::size_t fields = sizeof(RobbinsMonroSums<>) / sizeof(double);
 
   /// A bit for each of `runs` neighbouring runs.
   struct Flags {
@@ -27,12 +29,20 @@ struct RobbinsMonroBlock {
   const RobbinsMonroJob* job;
   std::size_t first;  // run
   std::size_t count;
-  double* rows;  // `fields` of them, the first for x, each padded to whole cache lines
+  double* x;     // padded to whole cache lines
+  double* rows;  // `fields` of them, padded likewise
   std::size_t stride;
   Flags* flags;
   /// Whether the runs may be one problem. One that meets ftol then only rests: it moves on if the
   /// others push it out again.
   bool is_coupled = false;
+
+  [[nodiscard]] bool any_has_ended() const {
+    for (std::size_t i = 0; i * Flags::runs < count; ++i) {
+      if (flags[i].ended != 0) return true;
+    }
+    return false;
+  }
 
   [[nodiscard]] bool has_ended(std::size_t i) const {
     return (flags[i / Flags::runs].ended >> i % Flags::runs & 1U) != 0;
@@ -42,17 +52,17 @@ struct RobbinsMonroBlock {
 inline namespace RMCORE_ISA {
 namespace run_steps {
 
-/// How many of the fields a plan uses. The rest are not touched, and so take no memory.
-RMCORE_INLINE std::size_t fields_used(const RobbinsMonroPlan& plan) {
-  return RobbinsMonroBlock::fields - (plan.average ? 0 : 2);
+/// The sums of the runs that fill an L from i on.
+template <class L>
+RMCORE_INLINE auto sums_at(const RobbinsMonroBlock& block, std::size_t i) {
+  return [&]<std::size_t... n>(std::index_sequence<n...>) RMCORE_INLINE_LAMBDA {
+    return RobbinsMonroSums<lanes::Stored<L>>{{block.rows + n * block.stride + i}...};
+  }(std::make_index_sequence<RobbinsMonroBlock::fields>());
 }
 
-/// The state whose n-th field is `field(n)`.
-template <class Field>
-RMCORE_INLINE auto state_of(const Field& field) {
-  return RobbinsMonroState<decltype(field(0U)), decltype(field(0U))>{
-      field(0U), field(1U), field(2U), field(3U), field(4U),
-      field(5U), field(6U), field(7U), field(8U)};
+template <class L>
+RMCORE_INLINE Bounds<L> bounds_of(const RobbinsMonroJob& job, std::size_t run, std::size_t count) {
+  return {job.low.load<L>(run, count), job.high.load<L>(run, count)};
 }
 
 /// The block's part of a row of a trace, or null if there is none.
@@ -73,17 +83,14 @@ RMCORE_INLINE void report(const RobbinsMonroJob& job, std::size_t run,
 inline void begin(const RobbinsMonroBlock& block) {
   const Column x0 = block.job->x0;
   lanes::for_each_vector(block.count, [&](std::size_t i, std::size_t count) {
-    lanes::store(block.rows + i, x0.load<lanes::Native>(block.first + i, count));
+    lanes::store(block.x + i, x0.load<lanes::Native>(block.first + i, count));
+    sums_at<lanes::Native>(block, i).batch = lanes::Native{};
   });
-  const std::size_t bytes = (block.count + 7) / 8 * 64;
-  for (std::size_t n = 1; n < fields_used(block.job->plan); ++n) {
-    std::memset(block.rows + n * block.stride, 0, bytes);
-  }
   for (std::size_t i = 0; i * RobbinsMonroBlock::Flags::runs < block.count; ++i) {
     block.flags[i] = {};
   }
   if (double* const trace = part_of(block.job->trace_x, block, 0)) {
-    std::memcpy(trace, block.rows, block.count * sizeof(double));
+    std::memcpy(trace, block.x, block.count * sizeof(double));
   }
 }
 
@@ -94,24 +101,8 @@ inline void stop(const RobbinsMonroBlock& block, std::size_t i, unsigned stopped
   for (; stopped != 0; stopped &= stopped - 1) {
     const std::size_t own = i + static_cast<std::size_t>(std::countr_zero(stopped));
     const std::size_t run = block.first + own;
-    report(
-        job, run,
-        RobbinsMonroJudge<double>::stopped(job.x0[run], block.rows[own], y[own], k, job.plan.ftol));
-  }
-}
-
-/// Reports the runs that took the last step, of this size, from the observations y.
-inline void finish(const RobbinsMonroBlock& shared, const double* y, double size) {
-  const RobbinsMonroBlock block = shared;  // copies, which the stores cannot alias
-  const RobbinsMonroJob job = *block.job;
-  const RobbinsMonroJudge<double> judge(job.plan, size);
-  for (std::size_t i = 0; i < block.count; ++i) {
-    if (block.has_ended(i) || std::abs(y[i]) < job.plan.ftol) continue;
-    const std::size_t run = block.first + i;
-    const auto state = state_of([&](std::size_t n) RMCORE_INLINE_LAMBDA {
-      return n < fields_used(job.plan) ? block.rows[n * block.stride + i] : 0;
-    });
-    report(job, run, judge.finished(job.x0[run], state, y[i], {job.low[run], job.high[run]}));
+    report(job, run,
+           RobbinsMonroJudge<double>::stopped(job.x0[run], block.x[own], y[own], k, job.plan.ftol));
   }
 }
 
@@ -140,68 +131,61 @@ RMCORE_INLINE bool any_goes_on(const RobbinsMonroBlock& block) {
 }
 
 /// Moves every run, and writes the new points to `copy` too unless that is null.
-RMCORE_INLINE void move_all(const RobbinsMonroBlock& block, const RobbinsMonroPlan plan,
-                            std::int64_t k, double size, const double* y, double* copy) {
+RMCORE_INLINE void move_all(const RobbinsMonroBlock& shared, std::int64_t k, double size,
+                            const double* y, double* copy, bool is_bounded, double ftol) {
   using L = lanes::Native;
-  double* const points = block.rows;
-  const std::size_t first = block.first;
-  const Column low = block.job->low;
-  const Column high = block.job->high;
+  const RobbinsMonroBlock block = shared;  // a copy, which the stores cannot alias
   lanes::for_each_vector(block.count, [&](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
     const auto bounds = [&]() RMCORE_INLINE_LAMBDA {
-      return Bounds<L>{low.load<L>(first + i, count), high.load<L>(first + i, count)};
+      return bounds_of<L>(*block.job, block.first + i, count);
     };
     const L observed = lanes::load<L>(y + i, count);
-    L x = lanes::load<L>(points + i);
-    const unsigned moved = move(x, observed, size, bounds, plan);
-    lanes::store(points + i, x);
+    L x = lanes::load<L>(block.x + i);
+    const unsigned moved = accept(x, step(x, observed, size, is_bounded, bounds), observed, ftol);
+    lanes::store(block.x + i, x);
     if (copy != nullptr) lanes::store(copy + i, x, count);
-    if (plan.ftol > 0 || moved != lanes::first_lanes(lanes::width<L>)) [[unlikely]] {
-      sort_out(block, i, count, moved, lanes::set_lanes(lanes::abs(observed) < plan.ftol), y, k);
+    sums_at<L>(block, i).batch += observed;
+    if (ftol > 0 || moved != lanes::first_lanes(lanes::width<L>)) [[unlikely]] {
+      sort_out(shared, i, count, moved, lanes::set_lanes(lanes::abs(observed) < ftol), y, k);
     }
   });
 }
 
-/// Writes step k to the trace. The next rows are far away in memory, so it sends for them.
-inline void trace(const RobbinsMonroBlock& block, std::int64_t k, const double* y) {
-  const double* const x = block.rows;
-  double* const x_row = part_of(block.job->trace_x, block, k);
-  double* const y_row = part_of(block.job->trace_y, block, k - 1);
-  const std::size_t next = k < block.job->plan.steps ? block.job->runs : 0;
-  lanes::for_each_vector(block.count, [=](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
-    lanes::store(x_row + i, lanes::load<lanes::Native>(x + i), count);
-    lanes::store(y_row + i, lanes::load<lanes::Native>(y + i, count), count);
-    RMCORE_PREFETCH(x_row + next + i);
-    RMCORE_PREFETCH(y_row + next + i);
+/// Calls `update(sums, x, y)` on each vector of runs.
+template <class Update>
+RMCORE_INLINE void update_sums(const RobbinsMonroBlock block, const double* y,
+                               const Update& update) {
+  using L = lanes::Native;
+  lanes::for_each_vector(block.count, [&](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
+    auto sums = sums_at<L>(block, i);
+    update(sums, lanes::load<L>(block.x + i), lanes::load<L>(y + i, count));
   });
 }
 
-/// Takes step k from the observations y, and writes the new points to `copy` too unless that is
-/// null. Returns whether any run goes on. The others have been reported to the job.
-inline bool advance(const RobbinsMonroBlock& shared, std::int64_t k, double size, const double* y,
-                    double* copy) {
-  using L = lanes::Native;
-  const RobbinsMonroBlock block = shared;  // copies, which the stores cannot alias
+inline void pause(const RobbinsMonroBlock& block, std::int64_t k, const double* y) {
   const RobbinsMonroPlan plan = block.job->plan;
-  // The usual runs have loops of their own, from which the options are gone.
-  constexpr RobbinsMonroPlan usual{.steps = 0, .bounded = false};
-  if (plan.ftol > 0 || plan.bounded) {
-    move_all(shared, plan, k, size, y, copy);
-  } else {
-    copy == nullptr ? move_all(shared, usual, k, size, y, nullptr)
-                    : move_all(shared, usual, k, size, y, copy);
-  }
-  remember(k, plan, [&](const auto& update) RMCORE_INLINE_LAMBDA {
-    lanes::for_each_vector(block.count, [&](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
-      auto state = state_of([&](std::size_t n) RMCORE_INLINE_LAMBDA {
-        return lanes::Stored<L>{block.rows + n * block.stride + i};
-      });
-      update(state, lanes::load<L>(block.rows + i), lanes::load<L>(y + i, count));
+  pause(k, plan, [&](const auto& update) RMCORE_INLINE_LAMBDA { update_sums(block, y, update); });
+}
+
+/// Takes step k from the observations y, and writes the new points to `copy` too unless that is
+/// null. Returns whether any run goes on. Those that stopped have been reported to the job.
+inline bool advance(const RobbinsMonroBlock& block, std::int64_t k, double size, const double* y,
+                    double* copy) {
+  const RobbinsMonroPlan& plan = block.job->plan;
+  // The usual runs have a loop of their own, from which the options are gone.
+  plan.ftol > 0 || plan.bounded ? move_all(block, k, size, y, copy, plan.bounded, plan.ftol)
+                                : move_all(block, k, size, y, copy, false, 0);
+  if (plan.adds_to_average(k)) {
+    update_sums(block, y, []<class L>(auto& sums, L x, L /*y*/) RMCORE_INLINE_LAMBDA {
+      sums.offsets += x - static_cast<L>(sums.origin);
     });
-  });
-  if (block.job->trace_x != nullptr) trace(shared, k, y);
-  if (k == plan.steps) finish(shared, y, size);
-  return k < plan.steps && any_goes_on(block);
+  }
+  if (k == plan.next_pause(k)) pause(block, k, y);
+  if (block.job->trace_x != nullptr) {
+    std::memcpy(part_of(block.job->trace_x, block, k), block.x, block.count * sizeof(double));
+    std::memcpy(part_of(block.job->trace_y, block, k - 1), y, block.count * sizeof(double));
+  }
+  return any_goes_on(block);
 }
 
 using Advance = decltype(&advance);

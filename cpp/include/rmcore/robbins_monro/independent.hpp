@@ -13,8 +13,16 @@ namespace rmcore {
 /// The steps from `first_step` on, for a block that is small enough to stay in the nearest cache.
 struct RobbinsMonroTask {
   static constexpr std::size_t most_runs = 256;
+  static constexpr std::size_t stride = row_length(most_runs);
+
+  struct alignas(64) Rows {
+    double x[stride];
+    double y[stride];  // the latest observations
+    double sums[RobbinsMonroBlock::fields * stride];
+  };
 
   RobbinsMonroBlock block;
+  Rows* rows;  // which the block points into
   std::int64_t first_step;
   std::span<const double> sizes;
 };
@@ -52,17 +60,16 @@ struct Callable {
   }
 };
 
-/// `observe(k, x, y)` gets arrays with room for whole vectors. Returns whether any run goes on.
+/// `observe(k, x, y)` fills y. Returns whether any run goes on.
 template <class Observe>
 RMCORE_INLINE bool advance_task(const RobbinsMonroTask& task, const Observe& observe,
                                 Advance kernel = advance) {
   const RobbinsMonroBlock& block = task.block;
   if (task.first_step == 1) begin(block);
-  alignas(64) double y[RobbinsMonroTask::most_runs]{};
   std::int64_t k = task.first_step;
   for (const double size : task.sizes) {
-    observe(k, block.rows, y);
-    if (!kernel(block, k++, size, y, nullptr)) return false;
+    observe(k, block.x, task.rows->y);
+    if (!kernel(block, k++, size, task.rows->y, nullptr)) return false;
   }
   return true;
 }

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "rmcore/column.hpp"
-#include "rmcore/robbins_monro/step.hpp"
+#include "rmcore/robbins_monro/sums.hpp"
 #include "rmcore/status.hpp"
 
 namespace rmcore {

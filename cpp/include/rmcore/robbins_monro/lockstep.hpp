@@ -6,11 +6,12 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include "rmcore/parallel.hpp"
-#include "rmcore/robbins_monro/block.hpp"
+#include "rmcore/robbins_monro/finish.hpp"
 
 namespace rmcore::inline RMCORE_ISA {
 
@@ -20,7 +21,7 @@ class RobbinsMonroLockstep {
  public:
   /// The numbers of workspace that this many elements need.
   [[nodiscard]] static constexpr std::size_t workspace_for(std::size_t runs) {
-    return Block::fields * row_length(runs);
+    return (1 + Block::fields) * row_length(runs);
   }
 
   /// Writes the first points to observe to `x`.
@@ -34,33 +35,50 @@ class RobbinsMonroLockstep {
         kernel_(kernel) {
     for_each_block([&](const Block& block) {
       run_steps::begin(block);
-      std::copy_n(block.rows, block.count, x + block.first);
+      std::copy_n(block.x, block.count, x + block.first);
     });
   }
 
   /// Takes the next step from the observations `y` and writes the next points to `x`. Returns
   /// false once the job's outputs are final.
   bool advance(const double* y, double size, double* x) {
-    if (++steps_taken_ == 1) job_.plan.first_step = size;
+    job_.plan.note(++steps_taken_, size);
     std::atomic<bool> goes_on = false;
     for_each_block([&](const Block& block) {
       if (kernel_(block, steps_taken_, size, y + block.first, x + block.first)) {
         goes_on.store(true, std::memory_order_relaxed);
       }
     });
-    return goes_on;
+    if (steps_taken_ < job_.plan.steps) return goes_on;
+    finish(y, 0);
+    if (findings_.any_diverged) finish(y, findings_.settled_square);
+    return false;
   }
 
+  [[nodiscard]] const RobbinsMonroFindings& findings() const { return findings_; }
+
  private:
+  void finish(const double* y, double shared_square) {
+    const run_steps::BlockJudge judge(job_.plan, job_.runs, shared_square);
+    findings_ = {};
+    std::mutex mutex;
+    for_each_block([&](const Block& block) {
+      const RobbinsMonroFindings found = run_steps::finish(block, y + block.first, judge);
+      const std::scoped_lock lock(mutex);
+      findings_.merge(found);
+    });
+  }
+
   template <class Visit>
   void for_each_block(const Visit& visit) {
     constexpr std::size_t most = 2048;  // a block's rows stay in cache through a step
     constexpr std::size_t task = 16 * most;
+    const std::size_t stride = row_length(job_.runs);
     parallel_for((job_.runs + task - 1) / task, 0.5 * task, execution_, [&](std::size_t i) {
       const std::size_t end = std::min((i + 1) * task, job_.runs);
       for (std::size_t first = i * task; first < end; first += most) {
-        visit(Block{&job_, first, std::min(most, end - first), rows_ + first, row_length(job_.runs),
-                    &flags_[first / Block::Flags::runs], true});
+        visit(Block{&job_, first, std::min(most, end - first), rows_ + first,
+                    rows_ + stride + first, stride, &flags_[first / Block::Flags::runs], true});
       }
     });
   }
@@ -71,6 +89,7 @@ class RobbinsMonroLockstep {
   Execution execution_;
   run_steps::Advance kernel_;
   std::int64_t steps_taken_ = 0;
+  RobbinsMonroFindings findings_;
 };
 
 }  // namespace rmcore::inline RMCORE_ISA

@@ -17,12 +17,13 @@ constexpr auto cubic = [](auto x) { return x * x * x - 5; };
 constexpr Column cubic_coefficients[] = {-5.0, 0.0, 0.0, 1.0};
 
 void one_run() {
-  const auto near = robbins_monro(cubic, 1, {.schedule = {.offset = 4}, .ftol = 1e-6});
-  CHECK(near.converged() && near.iterations == 9 && near.function_calls == 10);
-  CHECK_NEAR(near.root, std::cbrt(5.0), 2e-7);
+  const auto close = robbins_monro(cubic, 1, {.schedule = {.offset = 4}, .ftol = 1e-6});
+  CHECK(close.converged() && close.iterations == 9 && close.function_calls == 10);
+  CHECK_NEAR(close.root, std::cbrt(5.0), 2e-7);
 
-  const auto far = robbins_monro(cubic, 4.0, {.schedule = {.offset = 4}});
-  CHECK(far.status == Status::diverged && std::isnan(far.root) && std::isfinite(far.last));
+  const auto distant = robbins_monro(cubic, 4.0, {.schedule = {.offset = 4}});
+  CHECK(distant.status == Status::diverged && std::isnan(distant.root) &&
+        std::isfinite(distant.last));
   CHECK(robbins_monro([](double x) { return 1e-5 * (x - 1); }, 5.0).status == Status::stalled);
 }
 
