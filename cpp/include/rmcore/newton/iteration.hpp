@@ -105,9 +105,9 @@ class Iteration {
   /// Whether a small step, after two or more others, shows that a root is there.
   [[nodiscard]] RMCORE_INLINE M is_proven(const Step<L>& step) const {
     // A noisy count can be zero by luck, which shows no fall, so the one before must be steep.
-    const L fall = select(step.f == T(0), lanes::splat<L>(1024), lanes::splat<L>(16));
-    const M fell_twice =
-        both(abs(step.f) * last_fall <= abs(previous_f), abs(previous_f) * fall <= abs(older_f));
+    const M fell_before = either(abs(previous_f) * T(1024) <= abs(older_f),
+                                 both(abs(previous_f) * T(16) <= abs(older_f), abs(step.f) > T(0)));
+    const M fell_twice = both(fell_before, abs(step.f) * last_fall <= abs(previous_f));
     return both(fell_twice, agree(step.slope * (previous_x - x), previous_f));
   }
 
