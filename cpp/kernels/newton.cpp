@@ -7,9 +7,9 @@ namespace rmcore::kernels {
 
 template <>
 const NewtonKernels& compiled<NewtonKernels, Isa::RMCORE_KERNEL_ISA>() {
-  using newton_steps::solve_group, newton_steps::step_and_judge;
-  static constexpr NewtonKernels table{solve_group<Polynomial>, solve_group<Tanh>,
-                                       step_and_judge<false>, step_and_judge<true>};
+  using newton_steps::solve_group, newton_steps::step_all;
+  static constexpr NewtonKernels table{solve_group<Polynomial>, solve_group<Tanh>, step_all<false>,
+                                       step_all<true>};
   return table;
 }
 

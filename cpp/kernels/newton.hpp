@@ -14,7 +14,7 @@ struct NewtonKernels {
   template <class Target>
   using Solve = bool (*)(const Target&, const NewtonBatch&, NewtonOptions<>, std::size_t first,
                          std::size_t size);
-  using Step = newton_steps::StepAndJudge;
+  using Step = newton_steps::StepAll;
 
   Solve<Polynomial> polynomial;
   Solve<Tanh> tanh;

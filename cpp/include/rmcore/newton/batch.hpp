@@ -71,17 +71,18 @@ bool solve_group(const Target& target, const NewtonBatch& batch, const NewtonOpt
         !step_all<false, States::previous_slope>(states, pass, options))
       break;
   }
-  judge_all<false>(states, pass, options, roots);
+  constexpr int k = Iteration<V, false>::usual_k;
   for_each_vector(size, [&](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
-    const V x = load<V>(states[States::x] + i), root = load<V>(roots + i);
+    auto state = load_state<V, false>(states, i, k);
+    const Step<V> step = state.propose(k, pass.evaluation<V>(i), V{}, V{}, options);
+    const Decision<V> decision = state.judge(k, step, options);
     const V evaluations = load<V>(states[States::steps] + i) + 1;
-    const auto has_root = lanes::is_finite(root);
     // The repeat that ftol asks for would give the same f.
-    const auto meets_ftol = both(both(abs(load<V>(f + i)) < options.ftol, lanes::is_finite(x)),
+    const auto meets_ftol = both(both(abs(step.f) < options.ftol, lanes::is_finite(state.x)),
                                  evaluations < splat<V>(options.max_iter));
-    store(roots + i, select(has_root, root, x));
-    V iterations = select(has_root, evaluations, evaluations + 1);
-    if (!lanes::all(either(has_root, meets_ftol))) [[unlikely]] {
+    store(roots + i, decision.next);
+    V iterations = select(decision.converged, evaluations, evaluations + 1);
+    if (!lanes::all(either(decision.converged, meets_ftol))) [[unlikely]] {
       iterations =
           solve_vector(target.template at<V>(first + i, count), x0.load<V>(i, count),
                        pass.low.load<V>(i, count), pass.high.load<V>(i, count), options, roots + i);

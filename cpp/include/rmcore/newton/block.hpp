@@ -46,7 +46,7 @@ class NewtonBlock {
 
   NewtonBlock(const NewtonBatch& batch, const NewtonOptions<>& options, std::span<double> workspace,
               NewtonPoints wanted = NewtonPoints::unfinished,
-              newton_steps::StepAndJudge kernel = newton_steps::step_and_judge<is_secant>)
+              newton_steps::StepAll kernel = newton_steps::step_all<is_secant>)
       : batch_(batch.with_default(options.bounds)),
         options_(options),
         kernel_(kernel),
@@ -163,12 +163,12 @@ class NewtonBlock {
       gather(side, first, end, room);
       return std::span<const double>(room, end - first);
     };
-    const newton_detail::Pass pass{
-        k, first, end, gathered(batch_.low, sides[0]), gathered(batch_.high, sides[1]), f, slope};
-    kernel_(states_, pass, options_, stood, roots);
+    const Column low = gathered(batch_.low, sides[0]), high = gathered(batch_.high, sides[1]);
+    kernel_(states_, {k, first, end, low, high, f, slope, stood, roots}, options_);
     for (std::size_t word = 0; word < std::size(stood); ++word) {
       for (std::uint64_t bits = stood[word]; bits != 0; bits &= bits - 1) {
         const std::size_t i = 64 * word + static_cast<std::size_t>(std::countr_zero(bits));
+        if (first + i >= end) break;  // it only fills the last vector
         if (k > 2 && !std::isnan(roots[i]) && states_[States::steps][first + i] != fallen_back)
             [[likely]] {
           finish(first + i, roots[i], Status::converged, f[i]);
@@ -252,7 +252,7 @@ class NewtonBlock {
 
   NewtonBatch batch_;
   NewtonOptions<> options_;
-  newton_steps::StepAndJudge kernel_;
+  newton_steps::StepAll kernel_;
   States states_;
   bool is_whole_;
   double *last_x_, *last_f_;  // where all points are wanted, finished columns hold these themselves

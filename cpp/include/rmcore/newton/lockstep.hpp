@@ -46,6 +46,10 @@ struct Pass {
   // These are from `first` on.
   Column low, high;
   const double *f, *slope;
+  // For a driver that keeps the whole history: a bit for each column that stood still, unless its
+  // `steps` are NaN; and past the first steps, its root if it has converged, or else NaN.
+  std::uint64_t* stood = nullptr;
+  double* roots = nullptr;
 
   template <class L>
   [[nodiscard]] RMCORE_INLINE ValueAndSlope<L> evaluation(std::size_t column) const {
@@ -101,6 +105,15 @@ RMCORE_INLINE bool step_as(int k, States states, const Pass pass, const NewtonOp
     }
     lanes::store(states[States::steps] + i, select(moves, lanes::splat<L>(pass.k + 1), steps));
     any_moved = either(any_moved, moves);
+    if constexpr (kept == States::steps) {
+      const std::size_t lane = i - pass.first;
+      const unsigned stood = lanes::set_lanes(unless(moves, steps <= lanes::splat<L>(pass.k)));
+      pass.stood[lane / 64] |= std::uint64_t{stood} << lane % 64;
+      if (k <= 2) continue;
+      const Decision<L> decision = before.judge(k, step, options);
+      lanes::store(pass.roots + lane, select(decision.converged, decision.next,
+                                             lanes::splat<L>(detail::not_a_number<>)));
+    }
   }
   return lanes::any(any_moved);
 }
@@ -116,44 +129,12 @@ RMCORE_INLINE bool step_all(States states, const Pass& pass, NewtonOptions<> opt
   options.ftol = 0;
   if (pass.k == 0) return step_as<is_secant, kept>(0, states, pass, options);
   if (pass.k == 1) return step_as<is_secant, kept>(1, states, pass, options);
-  if (is_secant && pass.k == 2) return step_as<is_secant, kept>(2, states, pass, options);
+  if (kept == States::steps && pass.k == 2)
+    return step_as<is_secant, kept>(2, states, pass, options);
   return step_as<is_secant, kept>(State::usual_k, states, pass, options);
 }
 
-/// Writes the root of each column that stands and has converged as most do, and NaN for the rest.
-template <bool is_secant>
-RMCORE_INLINE void judge_all(States states, const Pass pass, const NewtonOptions<> options,
-                             double* roots) {
-  using L = lanes::Native;
-  constexpr int k = Iteration<L, is_secant>::usual_k;
-  for (std::size_t i = pass.first; i < pass.end; i += lanes::width<L>) {
-    auto state = load_state<L, is_secant>(states, i, k);
-    const Step<L> step = state.propose(k, pass.evaluation<L>(i), L{}, L{}, options);
-    const Decision<L> decision = state.judge(k, step, options);
-    lanes::store(roots + (i - pass.first), select(decision.converged, decision.next,
-                                                  lanes::splat<L>(detail::not_a_number<>)));
-  }
-}
-
-/// Steps, and sets a bit in `stood` for each column that stood still, unless its `steps` are NaN.
-/// `roots` is then as from `judge_all`, once the first steps with their own rules are past.
-template <bool is_secant>
-void step_and_judge(States states, const Pass& pass, const NewtonOptions<>& options,
-                    std::uint64_t* stood, double* roots) {
-  using L = lanes::Native;
-  step_all<is_secant>(states, pass, options);
-  unsigned any = 0;
-  for (std::size_t i = 0, size = pass.end - pass.first; i < size; i += lanes::width<L>) {
-    const L steps = lanes::load<L>(states[States::steps] + pass.first + i);
-    const unsigned mask = lanes::set_lanes(steps <= lanes::splat<L>(pass.k)) &
-                          lanes::first_lanes(lanes::min(lanes::width<L>, size - i));
-    stood[i / 64] |= std::uint64_t{mask} << i % 64;
-    any |= mask;
-  }
-  if (any != 0 && pass.k > 2) judge_all<is_secant>(states, pass, options, roots);
-}
-
-using StepAndJudge = decltype(&step_and_judge<false>);
+using StepAll = bool (*)(States, const Pass&, NewtonOptions<>);
 
 }  // namespace newton_steps
 }  // namespace RMCORE_ISA
