@@ -1,6 +1,7 @@
 // All of rmcore. Each of these headers can also be included alone.
 #pragma once
 
+#include "rmcore/calibrate.hpp"
 #include "rmcore/mean.hpp"
 #include "rmcore/mean_batch.hpp"
 #include "rmcore/newton.hpp"

@@ -1,16 +1,16 @@
 // solve: the x with E[g(x)] = target for a noisy, monotone g, with a confidence interval.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
+#include <utility>
 
 #include "rmcore/bounds.hpp"
 #include "rmcore/constants.hpp"
 #include "rmcore/solve/basic_solver.hpp"
 #include "rmcore/solve/problem.hpp"
-#include "rmcore/solve/scalar_method.hpp"
 #include "rmcore/status.hpp"
 
 namespace rmcore {
@@ -42,8 +42,17 @@ struct [[nodiscard]] SolveResult {
   [[nodiscard]] bool converged() const { return status == Status::converged; }
 };
 
+/// An observation with the standard error that the simulator gives for it.
+struct Measurement {
+  double value, standard_error;
+};
+
+template <class Target>
+concept ScalarTarget = requires(Target g, double x) { static_cast<double>(g(x)); } ||
+                       std::is_invocable_r_v<Measurement, Target, double>;
+
 /// `solve` with the loop in the caller's hands.
-class Solver : public BasicSolver<ScalarMethod> {
+class Solver : public BasicSolver {
  public:
   Solver() = default;
   using BasicSolver::ask;
@@ -67,42 +76,48 @@ class Solver : public BasicSolver<ScalarMethod> {
   }
 
   Told tell(double x, double y) { return tell(std::span(&x, 1), std::span(&y, 1)); }
+  Told tell(double x, Measurement y) {
+    return tell(std::span(&x, 1), std::span(&y.value, 1), std::span(&y.standard_error, 1));
+  }
 
   /// Evaluates g until done. A NaN stops it as `non_finite` at `last`, with nothing else lost.
-  template <std::invocable<double> Target>
+  template <class Target>
   SolveResult run(Target&& g) {
+    static_assert(ScalarTarget<Target>,
+                  "rmcore: g must take a double and return a number or a Measurement");
     forget_outstanding();
-    for (std::size_t left = wanted(); left > 0; left = left > 1 ? left - 1 : wanted()) {
+    while (!done()) {
       const double x = ask();
-      if (tell(x, static_cast<double>(g(x)))) continue;
-      SolveResult failed = result();
-      failed.root = failed.standard_error = detail::not_a_number<>;
-      failed.interval = {detail::not_a_number<>, detail::not_a_number<>};
-      failed.last = x;
-      failed.status = Status::non_finite;
-      return failed;
+      if constexpr (ScalarTarget<Target>) {
+        using Value = std::decay_t<decltype(g(x))>;
+        if (tell(x,
+                 static_cast<std::conditional_t<std::is_same_v<Value, Measurement>, Value, double>>(
+                     g(x))))
+          continue;
+      }
+      SolveReport failed = report();
+      failed.fail(Status::non_finite);
+      failed.last = {x};
+      return summarise(failed);
     }
     return result();
   }
 
   SolveResult result() const {
-    const SolveReport all = dimension() == 1 ? report() : Solver(std::nullopt).report();
+    return summarise(unknowns() == 1 ? report() : Solver(std::nullopt).report());
+  }
+
+ private:
+  static SolveResult summarise(const SolveReport& all) {
     return {all.root[0],           {all.low[0], all.high[0]},
             all.standard_error[0], all.slope[0],
             all.last[0],           all.status,
             all.noiseless,         all.stages,
             all.evaluations,       all.evaluations_needed};
   }
-
-  /// The fit behind the estimate, for a plot.
-  [[nodiscard]] ResponseCurve curve() const {
-    ResponseCurve curve = method().curve();
-    for (double& y : curve.y) y += problem().target[0];
-    return curve;
-  }
 };
 
-template <std::invocable<double> Target>
+template <class Target>
 SolveResult solve(Target&& g, std::optional<double> x0, const SolveOptions& options = {}) {
   return Solver(x0, options).run(g);
 }

@@ -1,12 +1,8 @@
 // solve for a system: the d unknowns at which d noisy equations meet their targets.
 #pragma once
 
-#include <algorithm>
-#include <concepts>
 #include <cstdint>
 #include <iterator>
-#include <limits>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -14,11 +10,8 @@
 #include "rmcore/solve/basic_solver.hpp"
 #include "rmcore/solve/problem.hpp"
 #include "rmcore/status.hpp"
-#include "rmcore/system/method.hpp"
 
 namespace rmcore {
-
-using SystemMethod = detail::system::Method;
 
 /// Each vector has an entry for every unknown, or is empty for the default.
 struct SystemOptions {
@@ -33,29 +26,34 @@ struct SystemOptions {
 };
 
 /// Without a root, the root, its intervals and its covariance are NaN and `status` says why.
-struct [[nodiscard]] SystemResult : SolveReport {
-  [[nodiscard]] bool converged() const { return status == Status::converged; }
-};
+struct [[nodiscard]] SystemResult : SolveReport {};
 
 /// Takes the unknowns as a vector or a span, and returns a container with as many observations.
 template <class Target>
 concept SystemTarget = requires(Target g, const std::vector<double>& x) { std::begin(g(x)); };
 
+namespace detail {
+inline std::vector<double> or_all(const std::vector<double>& given, std::size_t size, double fill) {
+  return given.empty() ? std::vector<double>(size, fill) : given;
+}
+}  // namespace detail
+
 /// `solve` for a system, with the loop in the caller's hands.
-class SystemSolver : public BasicSolver<SystemMethod> {
+class SystemSolver : public BasicSolver {
  public:
   SystemSolver() = default;
   using BasicSolver::ask;
   using BasicSolver::BasicSolver;
 
   explicit SystemSolver(const std::vector<double>& x0, const SystemOptions& options = {})
-      : BasicSolver(
-            {x0, or_all(options.target, x0, 0), or_all(options.low, x0, -detail::infinity<>),
-             or_all(options.high, x0, detail::infinity<>)},
-            {options.atol, options.rtol, options.max_evals, options.confidence}, options.trace) {}
+      : BasicSolver({x0, detail::or_all(options.target, x0.size(), 0),
+                     detail::or_all(options.low, x0.size(), -detail::infinity<>),
+                     detail::or_all(options.high, x0.size(), detail::infinity<>)},
+                    {options.atol, options.rtol, options.max_evals, options.confidence},
+                    options.trace) {}
 
   [[nodiscard]] std::vector<double> ask() {
-    std::vector<double> x(dimension());
+    std::vector<double> x(unknowns());
     ask(x);
     return x;
   }
@@ -65,7 +63,7 @@ class SystemSolver : public BasicSolver<SystemMethod> {
   template <SystemTarget Target>
   SystemResult run(Target&& g) {
     forget_outstanding();
-    std::vector<double> x(dimension());
+    std::vector<double> x(unknowns());
     std::vector<double> y;
     while (!done()) {
       ask(x);
@@ -73,9 +71,9 @@ class SystemSolver : public BasicSolver<SystemMethod> {
       y.assign(std::begin(observed), std::end(observed));
       const Told told = tell(x, y);
       if (told) continue;
-      SystemResult failed{{Estimate(dimension()), evaluations(), stages()}};
-      failed.status =
-          told.fault == Told::Fault::wrong_size ? Status::invalid_argument : Status::non_finite;
+      SystemResult failed = result();
+      failed.fail(told.fault == Told::Fault::wrong_size ? Status::invalid_argument
+                                                        : Status::non_finite);
       failed.last = std::move(x);
       return failed;
     }
@@ -83,12 +81,6 @@ class SystemSolver : public BasicSolver<SystemMethod> {
   }
 
   SystemResult result() const { return {report()}; }
-
- private:
-  static std::vector<double> or_all(const std::vector<double>& given, const std::vector<double>& x0,
-                                    double fill) {
-    return given.empty() ? std::vector<double>(x0.size(), fill) : given;
-  }
 };
 
 template <SystemTarget Target>

@@ -1,4 +1,4 @@
-// What is to be solved, how well, and what is known so far: the types that every method shares.
+// What is to be solved, and how well.
 #pragma once
 
 #include <algorithm>
@@ -8,30 +8,38 @@
 #include <vector>
 
 #include "rmcore/constants.hpp"
-#include "rmcore/status.hpp"
+#include "rmcore/statistics/decompositions.hpp"
 
 namespace rmcore {
 
 namespace detail {
 /// Beyond this a double no longer holds every integer.
 inline constexpr double largest_integer = 0x1p53;
+/// Beyond this the square of a number overflows. Such an observation counts as infinite.
+inline constexpr double largest_value = 1e140;
 }  // namespace detail
 
-/// E[g(x)] = target, with one entry in each vector for each unknown.
+/// E[g(x)] = target; or, with `fit`, as near to it as the covariance of g measures.
 struct SolveProblem {
+  static constexpr std::size_t most_unknowns = 50, most_statistics = 500;
+
   std::vector<double> start;  // NaN for none, which needs two finite bounds
   std::vector<double> target;
   std::vector<double> low;  // an infinity leaves a side open
   std::vector<double> high;
   bool integer = false;
+  bool fit = false;  // the target is data, with an error of its own, and may be longer than x
+  /// That error's variances, or its covariance matrix by rows. Empty for that of one run.
+  std::vector<double> observed_cov = {};
 
   /// What is wrong with the problem, or null.
   [[nodiscard]] const char* fault() const {
     const std::size_t size = start.size();
     if (size == 0) return "x0 is empty";
-    if (target.size() != size || low.size() != size || high.size() != size) {
-      return "x0, target and bounds differ in length";
-    }
+    if (size > most_unknowns) return "x0 may have at most 50 unknowns";
+    if (low.size() != size || high.size() != size) return "x0 and bounds differ in length";
+    if (integer && (size > 1 || fit)) return "integer=True is for solve with one unknown";
+    if (const char* found = fit ? fault_of_data() : fault_of_target()) return found;
     for (std::size_t i = 0; i < size; ++i) {
       if (const char* found = fault_of(i)) return found;
     }
@@ -45,11 +53,60 @@ struct SolveProblem {
     field("low", low);
     field("high", high);
     field("integer", integer);
+    field("fit", fit);
+    field("observed_cov", observed_cov);
+  }
+
+  /// `observed_cov` as a matrix, for a problem that has one.
+  [[nodiscard]] detail::Matrix observed_covariance() const {
+    if (observed_cov.size() == target.size()) return detail::Matrix::diagonal(observed_cov);
+    detail::Matrix matrix(target.size(), target.size());
+    matrix.values = observed_cov;
+    return matrix;
   }
 
  private:
+  static bool finite(detail::Values values) {
+    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  }
+
+  [[nodiscard]] const char* fault_of_target() const {
+    if (target.size() != start.size()) return "x0 and target differ in length";
+    return finite(target) ? nullptr : "target must be finite";
+  }
+
+  [[nodiscard]] const char* fault_of_data() const {
+    const std::size_t m = target.size();
+    if (m < start.size()) return "observed has fewer statistics than x0 has unknowns";
+    if (m > most_statistics) return "observed may have at most 500 statistics";
+    if (!finite(target)) return "observed must be finite";
+    if (observed_cov.empty()) return nullptr;
+    if (observed_cov.size() != m && observed_cov.size() != m * m) {
+      return "observed_cov must have a variance, or a row and a column, for each statistic";
+    }
+    if (!finite(observed_cov)) return "observed_cov must be finite";
+    // Rounding, as in a matrix that was printed and read back, may cost this share of a variance.
+    constexpr double slack = 1e-5;
+    const detail::Matrix matrix = observed_covariance();
+    detail::Vector ridge(m);
+    for (std::size_t i = 0; i < m; ++i) {
+      if (matrix(i, i) < 0) return "observed_cov has a negative variance";
+      ridge[i] =
+          matrix(i, i) > 0 ? slack * matrix(i, i) : 1 / detail::square(detail::largest_value);
+      for (std::size_t j = 0; j < i; ++j) {
+        const double scale = std::sqrt(matrix(i, i)) * std::sqrt(matrix(j, j));
+        if (std::abs(matrix(i, j) - matrix(j, i)) > slack * scale) {
+          return "observed_cov is not symmetric";
+        }
+      }
+    }
+    detail::Cholesky factor;
+    factor.factor(matrix, ridge);
+    const bool definite = std::ranges::min(factor.reciprocals()) > 0;
+    return definite ? nullptr : "observed_cov gives a mix of the statistics a negative variance";
+  }
+
   [[nodiscard]] const char* fault_of(std::size_t i) const {
-    if (!std::isfinite(target[i])) return "target must be finite";
     if (!(low[i] < high[i])) return "bounds must have low < high";
     if (integer) {
       const double first = std::max(std::ceil(low[i]), -detail::largest_integer);
@@ -64,6 +121,9 @@ struct SolveProblem {
       return closed ? nullptr : "x0 is needed unless both bounds are finite";
     }
     if (std::isinf(start[i])) return "x0 must be finite";
+    if (std::abs(start[i]) > detail::largest_value && (fit || start.size() > 1)) {
+      return "x0 must be below 1e140";
+    }
     return low[i] <= start[i] && start[i] <= high[i] ? nullptr : "x0 lies outside the bounds";
   }
 };
@@ -84,6 +144,10 @@ struct SolveGoal {
     return has_tolerance() ? 1'000'000 : 10'000;
   }
 
+  /// No tolerance, nor a g that looks exact, ends a run before this many evaluations: a rare shock
+  /// shows only in many, and the budget says how many the caller can afford.
+  [[nodiscard]] std::uint64_t floor() const { return std::min<std::uint64_t>(budget() / 10, 1000); }
+
   /// What is wrong with the goal, for a problem of this many unknowns, or null.
   [[nodiscard]] const char* fault(std::size_t unknowns) const {
     if (!atol.empty() && atol.size() != unknowns) return "atol and x0 differ in length";
@@ -100,57 +164,6 @@ struct SolveGoal {
     field("rtol", rtol);
     field("max_evals", max_evals);
     field("confidence", confidence);
-  }
-};
-
-/// What a method makes of its observations. Whatever is not known is NaN.
-struct Estimate {
-  explicit Estimate(std::size_t unknowns = 0)
-      : root(unknowns, detail::not_a_number<>),
-        low(root),
-        high(root),
-        standard_error(root),
-        last(root),
-        slope(unknowns * unknowns, detail::not_a_number<>),
-        covariance(slope) {}
-
-  /// From a method: `converged` if there is a root with an interval, or else the reason why not.
-  Status status = Status::budget_too_small;
-  bool final = false;        // more evaluations would change nothing
-  bool provisional = false;  // too early for the interval's width to end the run
-  double caution = 1;        // or it may, but only if this multiple of it meets the tolerance
-  bool noiseless = false;    // repeating a point never changed the observation
-  bool varied = false;       // it did at least once
-  std::vector<double> root, low, high, standard_error;
-  std::vector<double> last;        // where the search stands, root or no root
-  std::vector<double> slope;       // row-major: slope[i * d + j] is d g_i / d x_j
-  std::vector<double> covariance;  // of the root, row-major
-  std::vector<double> free;        // if `unidentified`, a direction in x that changes nothing
-};
-
-/// An estimate, with its status judged against the goal.
-struct SolveReport : Estimate {
-  std::uint64_t evaluations = 0;
-  std::uint64_t stages = 0;
-  /// About how many more evaluations the tolerance needs: 0 if it is met or there is none, NaN
-  /// while there is no interval, infinite if no number would do.
-  double evaluations_needed = 0;
-};
-
-/// Everything that was told, and the estimate at the end of each stage. Rows have d entries.
-struct SolveTrace {
-  std::vector<double> x, y;
-  std::vector<double> stage_evaluations;  // one entry a stage
-  std::vector<double> stage_last, stage_low, stage_high;
-
-  template <class Visitor>
-  void visit(Visitor& field) {
-    field("trace_x", x);
-    field("trace_y", y);
-    field("trace_stage_evaluations", stage_evaluations);
-    field("trace_stage_last", stage_last);
-    field("trace_stage_low", stage_low);
-    field("trace_stage_high", stage_high);
   }
 };
 

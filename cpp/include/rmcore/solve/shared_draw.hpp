@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <vector>
+
+#include "rmcore/statistics/matrix.hpp"
 
 namespace rmcore::detail {
 
@@ -17,72 +17,54 @@ class SharedDrawCheck {
   /// Whether calls have been seen and none has yet shown independent draws.
   [[nodiscard]] bool watching() const { return !x_.empty() && !independent_; }
 
-  /// Whether many rows were repeats within their call, and not one of them differed.
-  [[nodiscard]] bool echoing() const { return !independent_ && echoes_ >= many_echoes; }
+  /// Whether repeats within a call never differed, although they took many values.
+  [[nodiscard]] bool echoing() const { return !independent_ && echoed_.size() >= many_values; }
 
-  /// Whether two calls have agreed at a point. Until then, echoes prove no lack of noise.
-  [[nodiscard]] bool reproduced() const { return reproduced_; }
-
-  /// Independent draws pass this mark with a chance below 2^-20.
+  /// Independent draws pass this mark with a chance of at most 4^-20.
   [[nodiscard]] bool caught() const { return !independent_ && coincidences_ >= 20; }
 
-  /// Follows one point: that of the previous call if it comes up again, or else this call's last.
-  void observe_call(std::span<const double> x, std::span<const double> y, std::size_t d) {
+  /// The rows of x have d entries, and those of y have m.
+  void observe_call(Values x, Values y, std::size_t d, std::size_t m) {
     if (independent_ || x.empty()) return;
-    const auto holds = [d](std::span<const double> rows, std::size_t at, const auto& row) {
-      return std::ranges::equal(rows.subspan(at, d), row);
-    };
-    for (std::size_t at = d; at < x.size() && !independent_; at += d) {
-      for (std::size_t back = d; back <= std::min(at, nearby * d); back += d) {
-        if (!holds(x, at - back, x.subspan(at, d))) continue;
-        independent_ = !holds(y, at - back, y.subspan(at, d));
-        ++echoes_;
-        break;
-      }
+    const std::size_t rows = x.size() / d;
+    const auto point = [&](std::size_t row) { return x.subspan(row * d, d); };
+    const auto value = [&](std::size_t row) { return y.subspan(row * m, m); };
+    for (std::size_t row = 1; row < rows && !independent_; ++row) {
+      if (!std::ranges::equal(point(row), point(row - 1))) continue;
+      independent_ = !std::ranges::equal(value(row), value(row - 1));
+      if (!echoing() && std::ranges::count(echoed_, y[row * m]) == 0) echoed_.push_back(y[row * m]);
     }
 
-    std::size_t first = 0;
-    while (first < x.size() && !holds(x, first, x_)) first += d;
-    const bool again = first < x.size();
-    if (!again) first = 0;
-    while (!again && !holds(x, first, x.last(d))) first += d;
-
-    const auto point = x.subspan(first, d);
-    const auto value = y.subspan(first, d);
+    // It follows one point: that of the previous call if it comes up again, or else the last.
+    const auto find = [&](Values wanted) {
+      std::size_t row = 0;
+      while (row < rows && !std::ranges::equal(point(row), wanted)) ++row;
+      return row;
+    };
+    const bool again = find(x_) < rows;
+    const std::size_t first = find(again ? Values(x_) : point(rows - 1));
     std::uint64_t repeats = 0;
-    for (std::size_t at = first + d; at < x.size(); at += d) {
-      if (!holds(x, at, point)) continue;
-      independent_ = independent_ || !holds(y, at, value);
+    for (std::size_t row = first + 1; row < rows; ++row) {
+      if (!std::ranges::equal(point(row), point(first))) continue;
+      independent_ = independent_ || !std::ranges::equal(value(row), value(first));
       ++repeats;
     }
     // Two runs of different values: each pair of repeats had a chance of at most 1/4.
-    if (again && !holds(y, first, y_)) coincidences_ += std::min(repeats, repeats_);
-    reproduced_ = reproduced_ || (again && holds(y, first, y_));
-    x_.assign(point.begin(), point.end());
-    y_.assign(value.begin(), value.end());
+    if (again && !std::ranges::equal(value(first), y_)) {
+      coincidences_ += std::min(repeats, repeats_);
+    }
+    x_.assign(point(first).begin(), point(first).end());
+    y_.assign(value(first).begin(), value(first).end());
     repeats_ = repeats;
   }
 
-  template <class Visitor>
-  void visit(Visitor& field) {
-    field("call_x", x_);
-    field("call_y", y_);
-    field("call_repeats", repeats_);
-    field("call_coincidences", coincidences_);
-    field("call_echoes", echoes_);
-    field("call_reproduced", reproduced_);
-    field("call_independent", independent_);
-  }
+  void archive(auto& field) { field(x_, y_, echoed_, repeats_, coincidences_, independent_); }
 
  private:
-  static constexpr std::uint64_t many_echoes = 8;
-  static constexpr std::size_t nearby = 16;  // rows searched for a repeat
+  static constexpr std::size_t many_values = 8;
 
-  std::vector<double> x_, y_;
-  std::uint64_t echoes_ = 0;
-  std::uint64_t repeats_ = 0;
-  std::uint64_t coincidences_ = 0;
-  bool reproduced_ = false;
+  Vector x_, y_, echoed_;
+  std::uint64_t repeats_ = 0, coincidences_ = 0;
   bool independent_ = false;
 };
 

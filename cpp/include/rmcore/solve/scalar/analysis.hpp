@@ -1,0 +1,140 @@
+// Fits the models that the observations can bear. It keeps nothing from one stage to the next.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "rmcore/solve/scalar/binary.hpp"
+#include "rmcore/solve/scalar/curve.hpp"
+#include "rmcore/solve/scalar/dependence.hpp"
+#include "rmcore/solve/scalar/domain.hpp"
+#include "rmcore/solve/scalar/samples.hpp"
+#include "rmcore/solve/scalar/signs.hpp"
+
+namespace rmcore::detail::scalar {
+
+struct Analysis {
+  /// A sign this many standard errors from zero steers the search.
+  static constexpr double likely = 3;
+
+  Domain domain;
+  Samples samples;
+  Observations::Repeats repeats;
+  bool exact;       // g draws nothing, and has repeated itself
+  double runs = 0;  // independent ones: a hold counts as one
+  Signs signs;
+  std::optional<Outcomes> outcomes;
+  std::optional<BinaryPosterior> binary;
+  std::optional<Curve> curve;  // only if its slope is clear, and the signs allow its root
+  Inflation inflation;
+
+  /// There must be a sample. `interval` asks for a curve even where the search needs none.
+  Analysis(const Study& study, Samples observed, bool correlated, bool interval)
+      : domain(study.problem),
+        samples(std::move(observed)),
+        repeats(study.data.repeats()),
+        exact(!study.random && repeats == Observations::Repeats::equal && !study.data.has_errors()),
+        signs(samples, exact),
+        outcomes(Outcomes::of(samples)) {
+    for (const Sample& sample : samples) runs += sample.freedom + 1;
+    if (exact || (closed() && noiseless())) return;
+    if (outcomes && outcomes->rarer < 40.0 && !correlated) {
+      binary.emplace(signs, *outcomes, domain);
+    } else if (interval || (at_target() && !bracketed())) {
+      regress(correlated);
+    }
+  }
+
+  /// Whether the observations are monotone, repeats included.
+  [[nodiscard]] bool noiseless() const { return signs.noise.sd == 0 && signs.noise.freedom > 0; }
+
+  [[nodiscard]] std::optional<Signs::Place> likely_sign(int side) const {
+    return signs.sure(side, signs.noise.sd, likely);
+  }
+
+  /// Whether the points on both sides of the crossing show their signs by themselves.
+  [[nodiscard]] bool bracketed() const {
+    const auto shows = [&](int side) {
+      const auto place = likely_sign(side);
+      return place && (signs.noise.sd == 0 || place->x == signs.level(side)->x);
+    };
+    return shows(-1) && shows(+1) && !(closed() && signs.noise.sd > 0);
+  }
+
+  /// Whether no point is left between them.
+  [[nodiscard]] bool closed() const {
+    return signs.crossed() && domain.adjacent(signs.level(-1)->x, signs.level(+1)->x);
+  }
+
+  /// Whether the search has come within the noise of the target, or past it.
+  [[nodiscard]] bool at_target() const {
+    const Block& nearest = *signs.block(signs.seen(-1) ? -1 : +1);
+    return signs.crossed() || square(nearest.mean) * nearest.count <
+                                  square(likely) * signs.variance(nearest, signs.noise.sd);
+  }
+
+ private:
+  // The secant between the places where the signs are likely, or else the ends.
+  [[nodiscard]] std::optional<Pilot> first_pilot() const {
+    const auto place = [&](int side) {
+      return likely_sign(side).value_or(
+          Signs::Place{signs.end(side).x, signs.end_block(side).mean});
+    };
+    const auto left = place(-1), right = place(+1);
+    const Transform around = domain.transform(signs.crossing());
+    const double slope =
+        (right.mean - left.mean) / (around.offset(right.x) - around.offset(left.x));
+    // Until the noise shows, it may be as large as the smallest observation.
+    double noise = signs.noise.sd > 0 ? signs.noise.sd : infinity<>;
+    for (const Block& block : signs.blocks) {
+      if (signs.noise.sd == 0 && block.mean != 0) noise = std::min(noise, std::abs(block.mean));
+    }
+    if (!(slope > 0 && noise / slope > 0 && noise / slope < largest_value)) return std::nullopt;
+    double root = around.centre();
+    if (bracketed()) root = domain.between(left.x, right.x, left.mean / (left.mean - right.mean));
+    return Pilot{root, signs.direction * slope, noise};
+  }
+
+  // Each pass starts from the line that the last one found.
+  void regress(bool correlated) {
+    std::optional<Pilot> pilot = first_pilot();
+    const Samples independent = samples;
+    const double low = likely_sign(-1) && signs.noise.sd > 0 ? likely_sign(-1)->x : -infinity<>;
+    const double high = likely_sign(+1) && signs.noise.sd > 0 ? likely_sign(+1)->x : infinity<>;
+    constexpr int most_passes = 4;
+    for (int pass = 0; pilot && pass < most_passes; ++pass) {
+      const Pilot line = *std::exchange(pilot, std::nullopt);
+      const bool batches =
+          signs.noise.freedom > 60 && runs > 2 * static_cast<double>(samples.size());
+      if (batches && (pass > 0 || correlated)) {
+        const Transform around = curve ? curve->transform : domain.transform(line.root);
+        samples = independent;
+        inflation = allow_for_drift(samples, correlated, [&](const Sample& sample) {
+          return (sample.mean - line.slope * (around.offset(sample.x) - around.offset(line.root))) /
+                 line.noise;
+        });
+      }
+      curve.emplace(samples, domain, line, outcomes.has_value());
+      if (!curve->found() || !(curve->slope_score > 1)) break;
+      Pilot next = curve->estimate;
+      const double moved = std::abs((next.root - line.root) * next.slope) / curve->level_error;
+      const double turned = std::abs(std::log(next.slope / line.slope));
+      const double scaled = std::abs(std::log(next.noise / line.noise));
+      if (!std::isnan(samples.back().reported)) next.noise = line.noise;
+      if (moved > 1.5 || turned > 0.35 || (scaled > 1 && next.noise != line.noise) ||
+          (batches && pass == 0))
+        pilot = next;
+    }
+    if (inflation.factor > 1) signs = Signs(samples, false);
+    const auto usable = [&](const Curve& fit) {
+      const double slack = 2.0 * fit.level_error / std::abs(fit.estimate.slope);
+      return fit.found() && fit.slope_score > 2.5 && low - slack <= fit.estimate.root &&
+             fit.estimate.root <= high + slack;
+    };
+    if (curve && !usable(*curve)) curve.reset();
+  }
+};
+
+}  // namespace rmcore::detail::scalar

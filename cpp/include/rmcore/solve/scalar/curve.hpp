@@ -1,0 +1,343 @@
+// The local regression of g on the distance d from the root, averaged over what is not known of it.
+//
+//   y = a + b d (1 + c1 u + c2 u² + misfit u³) + kink |d| + noise,   u = d / window
+//
+// The c's and each cell's misfit have Gaussian priors, so a cell loses weight with its distance.
+// One beyond the window is left to a broad density of its own. Each window, size of the noise and
+// scale for x is weighed by its marginal likelihood, which makes the posterior a mix of Gaussians.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+#include <span>
+#include <vector>
+
+#include "rmcore/constants.hpp"
+#include "rmcore/solve/scalar/domain.hpp"
+#include "rmcore/solve/scalar/samples.hpp"
+#include "rmcore/solve/scalar/variance.hpp"
+#include "rmcore/statistics/distributions.hpp"
+#include "rmcore/statistics/least_squares.hpp"
+
+namespace rmcore::detail::scalar {
+
+/// A rough line through the root, which gives the regression its centre and its units.
+struct Pilot {
+  double root, slope, noise;
+};
+
+/// In what g may be nearly straight.
+enum class Scale : std::uint8_t {
+  transformed,  // the logarithm or logit that the bounds suggest
+  plain,
+  steps,  // the whole part of x, as where x is compared with a count
+};
+
+class Curve {
+ public:
+  /// The posterior's summary at the pilot's root.
+  Pilot estimate{};
+  double level_error = 0;  // the standard error of the mean there
+  double slope_score = 0;  // the slope in its own standard errors
+  double reach = 0;        // the window, as an offset in `transform`
+  double freedom = 0;      // of the noise
+  Transform transform;     // that of the likeliest scale
+
+  Curve(const Samples& samples, const Domain& domain, const Pilot& pilot, bool two_valued)
+      : domain_(domain),
+        pilot_(pilot),
+        around_(domain.transform(pilot.root)),
+        length_(pilot.noise / std::abs(pilot.slope)) {
+    Workspace work;
+    prepare(samples, work);
+    add_scale(Scale::transformed, 1, work);
+    if (!around_.linear()) add_scale(Scale::plain, 0.5, work);
+    if (two_valued && !domain.integer() && length_ < std::sqrt(work.runs)) {
+      add_scale(Scale::steps, 0.3, work);
+    }
+    summarise();
+  }
+
+  [[nodiscard]] bool found() const { return !components_.empty() && std::isfinite(estimate.root); }
+
+  /// Whether the noise is taken as known, so that Student's t must allow for its error.
+  [[nodiscard]] bool fixed_noise() const { return fixed_noise_; }
+
+  /// The chance that the mean at x exceeds `level`, in the direction of the pilot's slope.
+  [[nodiscard]] double chance_above(double x, double level = 0) const {
+    const auto posteriors = at(x);
+    return chance_above(posteriors, level / pilot_.noise * (pilot_.slope < 0 ? -1 : 1));
+  }
+
+  /// The mean at x, and its standard deviation.
+  [[nodiscard]] std::array<double, 2> mean_at(double x) const {
+    Summary mix;
+    for (const Posterior& one : at(x)) mix.merge({one.weight, one.mean, one.weight * one.variance});
+    return {mix.mean * std::copysign(pilot_.noise, pilot_.slope),
+            std::sqrt(mix.scatter / mix.count) * pilot_.noise};
+  }
+
+ private:
+  static constexpr std::size_t terms = 5;
+  using Terms = std::array<double, terms>;
+  static constexpr double negligible = 6;  // in log-likelihood
+
+  struct Component {
+    double weight, window, noise;
+    Scale scale;
+    Terms coefficients;
+    Cholesky precision;
+  };
+  struct Posterior {
+    double weight, mean, variance;
+  };
+  // In units in which the pilot has slope 1 and noise 1. The fit is of what the pilot leaves over.
+  struct Row {
+    double x, y, variance, background, stage, drift;
+    double distance = 0, residual = 0, misfit = 0;
+    Terms basis{};
+  };
+  struct Workspace {
+    std::vector<Row> rows;
+    std::vector<const Row*> inside;
+    LeastSquares fit{terms, 1};
+    double runs = 0, scatter = 0, replicates = 0, best = -infinity<>;
+    bool reported = false;
+  };
+
+  [[nodiscard]] double distance(Scale scale, double x) const {
+    if (scale == Scale::transformed) return around_.offset(x) / length_;
+    return ((scale == Scale::steps ? std::floor(x) + 0.5 : x) - pilot_.root) / length_;
+  }
+
+  [[nodiscard]] static Terms basis(double d, double window) {
+    const double u = d / window;
+    return {1, d, d * u, d * u * u, std::abs(d)};
+  }
+
+  void prepare(const Samples& samples, Workspace& work) {
+    Vector distances(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      distances[i] = distance(Scale::transformed, samples[i].x);
+    }
+    const VarianceFunction variance(samples, distances, pilot_.noise);
+    work.scatter = variance.scatter;
+    work.replicates = variance.freedom;
+    work.reported = variance.reported;
+    work.rows.reserve(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const Sample& sample = samples[i];
+      if (sample.infinite()) continue;
+      const double y = sample.mean / std::copysign(pilot_.noise, pilot_.slope);
+      const double own = variance(sample, distances[i]) / sample.count;
+      // Cauchy's density, as wide as the pilot's line is high there.
+      const double width = std::sqrt(own + sample.drift + square(distances[i]));
+      const double background =
+          -std::log(std::sqrt(std::numbers::pi / 2) * (width + y * y / width));
+      if (!std::isfinite(background)) continue;
+      work.rows.push_back({sample.x, y, own, background, sample.stage, sample.drift});
+      work.runs += sample.count;
+    }
+    fixed_noise_ = work.replicates > 40;
+  }
+
+  // Windows grow geometrically, from a few standard errors to far beyond the data.
+  void add_scale(Scale scale, double prior, Workspace& work) {
+    double farthest = 0;
+    for (Row& row : work.rows) {
+      row.distance = distance(scale, row.x);
+      row.residual = row.y - row.distance;
+      farthest = std::max(farthest, std::abs(row.distance));
+    }
+    const double first =
+        std::max(8.0 / std::sqrt(work.runs), domain_.integer() ? 1.5 / length_ : 0);
+    const double last = std::max(8.0 * farthest, 4 * first);
+    if (!(last < largest_value)) return;
+    constexpr double most_windows = 16;
+    const double ratio = std::max(2.2, std::pow(last / first, 1 / most_windows));
+    double best = -infinity<>, noise = 1;
+    for (double window = first; window < last * ratio; window *= ratio) {
+      const double share =
+          std::log(prior * (window >= last ? 3.0 : 1)) + 0.0 * std::log(window / first);
+      const double peak = add_window(scale, window, share, noise, work);
+      best = std::max(best, peak);
+      if (peak < best - 3 * negligible) break;
+    }
+  }
+
+  // Walks a grid of noises both ways from `noise`, which it moves to the best. Returns the peak.
+  double add_window(Scale scale, double window, double log_prior, double& noise, Workspace& work) {
+    // Between whole numbers the mean is defined as straight, so the root's neighbours fit exactly.
+    const double exempt = domain_.integer() ? 1 / length_ : 0;
+    double outside = log_prior;
+    work.inside.clear();
+    for (Row& row : work.rows) {
+      if (std::abs(row.distance) > window) {
+        outside += row.background;
+        continue;
+      }
+      row.basis = basis(row.distance, window);
+      const double beyond = std::max(std::abs(row.distance) - exempt, 0.0) / window;
+      row.misfit = square(0.3 * row.distance * beyond * beyond * beyond);
+      work.inside.push_back(&row);
+    }
+    if (work.inside.size() < 2) return -infinity<>;
+    if (fixed_noise_) {
+      return add_noise(scale, window, std::sqrt(work.scatter / work.replicates), outside, work);
+    }
+
+    const double step =
+        std::exp(1 / std::sqrt(work.replicates + static_cast<double>(work.rows.size())) * 1.2);
+    const double start = noise;
+    double peak = -infinity<>;
+    for (const double factor : {step, 1 / step}) {
+      double sd = factor > 1 ? start : start * factor;
+      for (; sd > (work.reported ? 0.999 : 0.05) && sd < 1e3; sd *= factor) {
+        // A reported error is most likely right, and never too large.
+        const double doubt = !work.reported ? 0.0 * std::log(sd)
+                             : sd < 1.001   ? 0
+                                            : std::log(0.03 / sd);
+        const double evidence = add_noise(scale, window, sd, outside + doubt, work);
+        if (evidence > peak) noise = sd;
+        peak = std::max(peak, evidence);
+        if (!(evidence > peak - negligible / 1.5) ||
+            (evidence < peak && peak < work.best - negligible))
+          break;
+      }
+    }
+    return peak;
+  }
+
+  double add_noise(Scale scale, double window, double sd, double evidence, Workspace& work) {
+    LeastSquares& fit = work.fit;
+    fit.clear();
+    LogProduct weights;
+    double squares = 0;
+    const auto add = [&](double weight, const Terms& basis, double residual) {
+      fit.add(weight, std::span(basis), std::span<const double, 1>(&residual, 1));
+      squares += weight * residual * residual;
+    };
+    // A drift that a batch shares is a random effect: it takes back part of the batch's mean.
+    Terms sums{};
+    double total = 0, residuals = 0;
+    for (std::size_t i = 0; i < work.inside.size(); ++i) {
+      const Row& row = *work.inside[i];
+      const double weight = 1 / (sd * sd * row.variance + row.misfit);
+      weights.multiply(weight);
+      add(weight, row.basis, row.residual);
+      if (row.drift == 0) continue;
+      add_scaled(sums, weight, row.basis);
+      total += weight;
+      residuals += weight * row.residual;
+      if (i + 1 < work.inside.size() && work.inside[i + 1]->stage == row.stage) continue;
+      const double kept = 1 / (1 + sd * sd * row.drift * total);
+      weights.multiply(kept);
+      add(-(1 - kept) / total, sums, residuals);
+      sums = {};
+      total = residuals = 0;
+    }
+    evidence += weights.value() / 2 - squares / 2 - work.replicates * std::log(sd) -
+                work.scatter / (2 * sd * sd);
+
+    double peak = -infinity<>;
+    for (const bool kink : {false, true}) {
+      if (kink && (peak < work.best - negligible || scale == Scale::steps || domain_.integer()))
+        break;
+      fit.solve(Terms{1e-4, 1e-2, 1 / square(0.5), 1 / square(0.3),
+                      kink ? 1 / square(0.5) : largest_value});
+      const double weight = evidence + dot(fit.coefficients()[0], fit.cross()[0]) / 2 +
+                            fit.log_occam_factor() + (kink ? std::log(0.1) : 0);
+      peak = std::max(peak, weight);
+      if (!(weight > work.best - negligible)) continue;
+      work.best = std::max(work.best, weight);
+      components_.push_back({weight, window, sd, scale, {}, fit.factor()});
+      std::ranges::copy(fit.coefficients()[0], components_.back().coefficients.begin());
+      components_.back().coefficients[1] += 1;
+    }
+    return peak;
+  }
+
+  void summarise() {
+    if (components_.empty()) return;
+    const Component& likeliest = *std::ranges::max_element(components_, {}, &Component::weight);
+    const double best = likeliest.weight;
+    transform = likeliest.scale == Scale::transformed ? around_ : Transform(pilot_.root);
+    std::erase_if(components_,
+                  [&](const Component& one) { return one.weight < best - negligible; });
+    double total = 0;
+    for (Component& one : components_) total += one.weight = std::exp(one.weight - best);
+
+    Summary slope, log_noise;
+    double log_window = 0, level = 0, level_variance = 0, precisions = 0;
+    for (Component& one : components_) {
+      one.weight /= total;
+      Terms along{0, 1}, here{1};
+      one.precision.whiten(along);
+      one.precision.whiten(here);
+      const double precision = one.weight / dot(along, along);
+      precisions += precision;
+      slope.merge({precision, one.coefficients[1]});
+      log_noise.merge({one.weight, std::log(one.noise)});
+      log_window += one.weight * std::log(one.window);
+      level += one.weight * one.coefficients[0];
+      level_variance += one.weight * std::log(dot(here, here));
+    }
+    level_error = std::exp(level_variance / 2) * pilot_.noise;
+    slope_score = slope.mean * std::sqrt(precisions);
+    reach = std::exp(log_window) * length_;
+    freedom = 1 / (2 * log_noise.scatter + 1e-9);
+    const double offset = std::clamp(-level / slope.mean * length_, -reach, reach);
+    estimate = {domain_.clamp(transform.point(offset)), slope.mean * pilot_.slope,
+                std::exp(log_noise.mean) * pilot_.noise};
+  }
+
+  // Past its window a monotone g is at least where it was at the edge. With a kink, whose place is
+  // as uncertain as the root's, only the shallower slope can be relied on.
+  [[nodiscard]] std::vector<Posterior> at(double x) const {
+    const double below = domain_.integer() ? std::floor(x) : x;
+    std::array<std::array<double, 2>, 3> distances{};
+    for (const Scale scale : {Scale::transformed, Scale::plain, Scale::steps}) {
+      distances[static_cast<std::size_t>(scale)] = {distance(scale, below),
+                                                    x > below ? distance(scale, below + 1) : 0};
+    }
+    std::vector<Posterior> posteriors;
+    posteriors.reserve(components_.size());
+    for (const Component& one : components_) {
+      const auto [left, right] = distances[static_cast<std::size_t>(one.scale)];
+      const auto inside = [&](double d) {
+        return basis(std::clamp(d, -one.window, one.window), one.window);
+      };
+      Terms row = inside(left);
+      if (x > below) {
+        for (double& term : row) term *= 1 - (x - below);
+        add_scaled(row, x - below, inside(right));
+      }
+      row[4] = one.coefficients[4] * row[1] > 0 ? -row[4] : row[4];
+      const double mean = dot(row, one.coefficients);
+      one.precision.whiten(row);
+      posteriors.push_back({one.weight, mean, dot(row, row)});
+    }
+    return posteriors;
+  }
+
+  [[nodiscard]] static double chance_above(const std::vector<Posterior>& mix, double level) {
+    double chance = 0;
+    for (const Posterior& one : mix) {
+      chance += one.weight * normal_cdf((one.mean - level) / std::sqrt(one.variance));
+    }
+    return chance;
+  }
+
+  Domain domain_;
+  Pilot pilot_;
+  Transform around_;
+  double length_;  // over which the pilot's line rises by its noise
+  bool fixed_noise_ = false;
+  std::vector<Component> components_;
+};
+
+}  // namespace rmcore::detail::scalar

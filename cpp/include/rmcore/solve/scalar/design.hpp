@@ -1,0 +1,302 @@
+// Where to look next for the root of one unknown.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "rmcore/solve/scalar/analysis.hpp"
+#include "rmcore/solve/scalar/inference.hpp"
+#include "rmcore/solve/stage.hpp"
+
+namespace rmcore::detail::scalar {
+
+class Design {
+ public:
+  Design(const Analysis& analysis, const Study& study)
+      : seen_(analysis), domain_(analysis.domain), signs_(analysis.signs), batch_(study.batch) {
+    const bool unrepeated = !study.random && seen_.repeats == Observations::Repeats::none;
+    if (unrepeated && (signs_.noise.sd > 0 || seen_.closed()) && !study.data.has_errors() &&
+        !seen_.binary) {
+      // Only a repeat tells noise from a g that is exact but not monotone.
+      add(seen_.samples.back().x, 1);
+      first_ = true;
+    }
+    if (seen_.binary) {
+      sample_posterior(*seen_.binary);
+    } else if (seen_.bracketed()) {
+      narrow_bracket();
+    } else if (seen_.curve && seen_.at_target()) {
+      refine(*seen_.curve);
+    } else {
+      search();
+    }
+  }
+
+  /// Each stage adds a share of the runs so far.
+  [[nodiscard]] double growth() const { return growth_; }
+
+  /// A search takes its points in order. Otherwise they come in the sequence of the golden ratio,
+  /// any stretch of which gives each point its share. `turn` counts the legs of earlier stages.
+  [[nodiscard]] Stage stage(double size, double repeats, double turn) const {
+    Stage stage;
+    stage.size = static_cast<std::uint64_t>(size);
+    const auto add_leg = [&](double x) { stage.add_leg(Values(&x, 1), repeats); };
+    if (in_order_) {
+      for (const Point& point : points_) add_leg(point.x);
+      return stage;
+    }
+    if (first_) add_leg(points_[0].x);
+    double total = 0;
+    for (const Point& point : std::span(points_).subspan(first_ ? 1 : 0)) total += point.share;
+    constexpr int legs = 55;
+    double place = std::fmod(turn * std::numbers::phi, 1.0);
+    for (int leg = 0; leg < legs; ++leg) {
+      auto point = points_.begin() + (first_ ? 1 : 0);
+      for (double left = place * total; point + 1 != points_.end() && (left -= point->share) > 0;)
+        ++point;
+      add_leg(point->x);
+      place += std::numbers::phi - (place < 2 - std::numbers::phi ? 1 : 2);
+    }
+    return stage;
+  }
+
+  [[nodiscard]] bool in_order() const { return in_order_; }
+
+ private:
+  struct Point {
+    double x, share;
+  };
+
+  void add(double x, double share) { points_.push_back({domain_.admit(x), share}); }
+
+  // A whole number's share goes to its neighbours, each by its nearness.
+  void add_centre(double x, double share) {
+    if (!domain_.integer()) return add(x, share);
+    const double above = std::clamp(x - std::floor(x), 0.1, 0.9);
+    add(std::floor(x), share * (1 - above));
+    add(std::floor(x) + 1, share * above);
+  }
+
+  // The next rung of the ladder beyond `from`. Steps grow fourfold, and faster once they are long.
+  [[nodiscard]] double outward(int side, double from, double pace = 1) const {
+    const double steps = domain_.steps_to(side, from);
+    const double growth = std::pow(std::max(4.0, std::pow(steps, 0.25)), pace);
+    double x = domain_.rung(side, std::max(steps * growth, 1.0));
+    if (domain_.integer()) {
+      x = side * std::max(side * x, side * from + 1);
+      // A count is often a size, which costs memory. It grows only while the mean gains from it.
+      const bool gaining = !signs_.seen(side) && signs_.trend() > Analysis::likely &&
+                           signs_.end_block(side).first == signs_.end_block(side).last;
+      const double most = 1e4 * std::max(std::abs(domain_.start()), 1.0);
+      if (!gaining) x = side * std::min(side * x, std::max(most, side * from));
+    }
+    return side * std::max(side * x, side * from);
+  }
+
+  // The next point on a side whose sign is still to be found.
+  [[nodiscard]] double explore(int side) const {
+    const Sample& end = signs_.end(side);
+    const Block& last = signs_.end_block(side);
+    const double variance = signs_.variance(last, signs_.noise.sd);
+    // Overshoot can be costly, so an end that seems to have the sign is tried again.
+    const double gain = side * last.mean;
+    if (gain > 0 && variance > 0 && square(gain) > variance * (0.25 + 1 / last.count) &&
+        signs_.blocks.size() > 1)
+      return end.x;
+
+    const double rung = outward(side, end.x);
+    if (gain > 0 || signs_.blocks.size() < 2) return rung;
+    // While the mean nears the target, aim a little past the secant's zero.
+    const Block& before = *(&last - side);
+    const double rise = side * (last.mean - before.mean);
+    if (!(square(rise) > square(Analysis::likely) * variance * (1 / last.count + 1 / before.count)))
+      return rung;
+    const Transform around = domain_.transform(end.x);
+    const double run = -around.offset(signs_.levels[side < 0 ? before.first : before.last].x);
+    const double aim = around.point(run * std::max(1.2 * -gain / rise, 0.3));
+    const double farthest = outward(side, end.x, 1.5);
+    return side * std::clamp(side * aim,
+                             std::min(side * end.x + (domain_.integer() ? 1 : 0), side * farthest),
+                             side * farthest);
+  }
+
+  // Without a curve: out on a side whose sign is not yet likely, and in on one where it is.
+  void search() {
+    const bool directed = signs_.trend() > Analysis::likely && !faint_trend();
+    const auto open = [&](int side) { return !directed || !seen_.likely_sign(side); };
+    if (!seen_.at_target()) {
+      // The less explored side goes first.
+      const int first =
+          domain_.steps_to(-1, signs_.end(-1).x) * 1.01 < domain_.steps_to(+1, signs_.end(+1).x)
+              ? -1
+              : +1;
+      std::array next{explore(first), explore(-first)};
+      for (int round = 0; round < 4; ++round) {
+        for (const int side : {first, -first}) {
+          double& x = next[side == first ? 0 : 1];
+          if (open(side) || (seen_.runs > 20 && std::fmod(seen_.runs, 4) == round)) add(x, 1);
+          if (open(side) && directed)
+            add(domain_.between(signs_.end(side).x, x, 0.5 + 0.1 * round), 1);
+          x = outward(side, x, 0.4);
+        }
+      }
+      in_order_ = true;
+      growth_ = 0.06;
+      return;
+    }
+    const double centre = signs_.crossing();
+    if (!open(-1) || !open(+1)) add_centre(centre, open(-1) || open(+1) ? 0.5 : 1.0);
+    for (const int side : {-1, +1}) {
+      if (open(side)) {
+        add(explore(side), 2);
+        continue;
+      }
+      const double likely = seen_.likely_sign(side)->x;
+      add(domain_.between(centre, likely, 0.6), 0.6);
+      add(domain_.between(centre, likely, 0.2), 0.4);
+    }
+    growth_ = 0.1;
+  }
+
+  // With no noise seen yet, a difference that is slight beside the distance to the target may be
+  // it.
+  [[nodiscard]] bool faint_trend() const {
+    const double low = signs_.blocks.front().mean, high = signs_.blocks.back().mean;
+    return signs_.noise.freedom < 2 && high - low < 0.03 * std::min(std::abs(low), std::abs(high));
+  }
+
+  // Inverse quadratic interpolation where three points lie on a monotone curve of that kind; the
+  // secant from an end that is closing in fast; or nothing. Returns a share of the bracket.
+  [[nodiscard]] std::optional<double> interpolate(const Transform& around) const {
+    const auto size = [&](int side) { return std::abs(signs_.level(side)->mean); };
+    const int best = size(-1) < size(+1) ? -1 : +1;
+    const auto from_left = [](int side, double t) { return side < 0 ? t : 1 - t; };
+    for (const int side : {best, -best}) {
+      const Sample &a = *signs_.level(side), &b = *signs_.level(-side), *c = signs_.level(side, 1);
+      if (c == nullptr) continue;
+      const double back =
+          (around.offset(c->x) - around.offset(a.x)) / (around.offset(b.x) - around.offset(a.x));
+      const double xi = 1 / (1 - back), phi = (a.mean - b.mean) / (c->mean - b.mean);
+      if (phi * phi < xi && square(1 - phi) < 1 - xi) {
+        return from_left(side,
+                         a.mean / (b.mean - a.mean) * c->mean / (b.mean - c->mean) +
+                             back * a.mean / (c->mean - a.mean) * b.mean / (c->mean - b.mean));
+      }
+      const double secant = back * a.mean / (a.mean - c->mean);
+      if (side == best && 2 * size(side) < std::abs(c->mean) && secant >= 0 && secant < 0.5)
+        return from_left(side, secant);
+      return std::nullopt;
+    }
+    return std::clamp(size(-1) / (size(-1) + size(+1)), 0.05, 0.95);
+  }
+
+  void narrow_bracket() {
+    const double left = signs_.level(-1)->x, right = signs_.level(+1)->x;
+    in_order_ = true;
+    if (seen_.closed()) {
+      add(left, 1);
+      add(right, 1);
+      growth_ = 0.25;
+      return;
+    }
+    growth_ = 0.03;
+    const auto add_inside = [&](double share) {
+      const double gap = domain_.integer() ? 1 : 0;
+      const double x = domain_.between(left, right, share);
+      add(std::clamp(
+              x, std::nextafter(left + gap, right),
+              std::max(std::nextafter(right - gap, left), std::nextafter(left + gap, right))),
+          1);
+    };
+    const auto aim = interpolate(domain_.transform(signs_.crossing()));
+    // Equal values are the mark of discrete noise, which bisection alone would never meet again.
+    for (const int side : {-1, +1}) {
+      const Sample *stale = signs_.level(side), *third = signs_.level(-side, 2);
+      if (!aim && third != nullptr && third->mean == signs_.level(-side)->mean &&
+          stale->count < 1 + seen_.runs / 32 && stale->stage < third->stage) {
+        add(stale->x, 1);
+      }
+    }
+    add_inside(aim.value_or(0.5));
+    const int parts = static_cast<int>(std::clamp(batch_, 4.0, 32.0));
+    for (int k = 1; k < parts; ++k) {
+      // Around an aim they spread geometrically, since its error is not known.
+      const double towards =
+          aim ? std::pow(3, -(k + 1) / 2) : 1 - 2 * ((k + 1) / 2) / (parts + 2.0);
+      add_inside(std::lerp(aim.value_or(0.5), k % 2, towards));
+    }
+  }
+
+  // Most runs go to the root, whose level then owes nothing to the curve's shape. The outer axial
+  // points measure the slope. The inner ones show a step or a flat stretch.
+  void refine(const Curve& curve) {
+    const double root = curve.estimate.root;
+    const double error = curve.level_error / std::abs(curve.estimate.slope);
+    const double runs = seen_.runs / seen_.inflation.factor;
+    const double share = std::max(0.6 * std::pow(std::max(runs / 20, 1.0), -0.26), 0.04);
+    const double wanted = 4.0 * std::pow(runs, 0.18) * error;
+    const double reach = std::min(wanted, 0.7 * curve.reach);
+    const double inner = 3.5 * error;
+    const double inner_share = reach > 2.5 * inner ? 0.25 : 0;
+    // A faint slope needs more of the runs.
+    const double outer_share =
+        std::min(share * std::max(square(5.0 / curve.slope_score), 1.0), 0.7);
+    add_centre(root, 1 - outer_share - inner_share * (1 - outer_share));
+    const Transform around = curve.transform.linear() ? Transform(root) : domain_.transform(root);
+    const auto add_axial = [&](int side, double offset, double part) {
+      const double room = std::abs(domain_.bound(side) - root);
+      double x = around.point(side * (around.linear() ? std::min(offset, 0.98 * room) : offset));
+      if (domain_.integer())
+        x = side < 0 ? std::min(x, std::floor(root)) : std::max(x, std::floor(root) + 1);
+      if (part > 0) add(x, part);
+    };
+    for (const int side : {-1, +1}) {
+      add_axial(side, inner, inner_share * (1 - outer_share) / 2);
+      if (confirmed(seen_, side, 1.0)) {
+        add_axial(side, reach, outer_share / 2);
+        continue;
+      }
+      // A sign in doubt is sought farther out, and with more runs.
+      const double tried = std::abs(around.offset(signs_.end(side).x));
+      add_axial(side, 1.5 * wanted, std::max(outer_share, 0.25) * 0.7);
+      const double beyond = around.point(side * std::clamp(1.5 * tried, 2 * wanted, 4 * wanted));
+      add(side * std::min(side * beyond, side * outward(side, signs_.end(side).x)),
+          std::max(outer_share, 0.25) * 0.3);
+    }
+    growth_ = seen_.runs < 100 ? 0.12 : 0.2;
+  }
+
+  // At the posterior's median and in its tails, but no farther out than the ladder's next rung.
+  void sample_posterior(const BinaryPosterior& posterior) {
+    const double low = outward(-1, signs_.end(-1).x), high = outward(+1, signs_.end(+1).x);
+    const auto add_quantile = [&](double x, double share) { add(std::clamp(x, low, high), share); };
+    const double tail = 0.1;
+    add_quantile(posterior.root_quantile(0.5), 0.8);
+    for (const int side : {-1, +1}) {
+      const double chance = side < 0 ? tail : 1 - tail;
+      add_quantile(posterior.root_quantile(chance), 0.5);
+      const double doubt = posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2;
+      if (doubt > 0.015)
+        add_quantile(
+            doubt > 0.2 ? side * infinity<> : posterior.root_quantile(side < 0 ? 0.005 : 0.995),
+            std::max(4 * doubt, 0.3));
+    }
+    growth_ = seen_.runs < 100 ? 0.1 : 0.15;
+  }
+
+  const Analysis& seen_;
+  const Domain& domain_;
+  const Signs& signs_;
+  double batch_;
+  std::vector<Point> points_;
+  double growth_ = 0;
+  bool in_order_ = false, first_ = false;
+};
+
+}  // namespace rmcore::detail::scalar

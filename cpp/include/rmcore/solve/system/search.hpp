@@ -1,0 +1,182 @@
+// The search while the goal is far outside the frame. A step is tried at one point before the
+// design moves there, and Broyden's update lets one set of axial points serve several steps.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+
+#include "rmcore/solve/system/frame.hpp"
+#include "rmcore/solve/system/goal.hpp"
+#include "rmcore/solve/system/surface.hpp"
+
+namespace rmcore::detail::system {
+
+/// How far a mean is from the target. Far off, the noise is a poor yardstick: it is another at the
+/// goal, and the model's misfit dwarfs it. So a far statistic counts by its relative error.
+class Distance {
+ public:
+  Distance() = default;
+
+  /// The goal's own measure.
+  explicit Distance(Matrix covariance) : covariance_(std::move(covariance)) {}
+
+  /// `level` is the mean less the target, from this many runs.
+  Distance(const SolveProblem& problem, Values level, const Matrix& noise, double runs) {
+    const auto finite = [](double bound) { return std::isfinite(bound); };
+    // Unknowns with bounds are mostly rates and scales, to which statistics respond as powers.
+    const bool powers =
+        std::ranges::any_of(problem.low, finite) || std::ranges::any_of(problem.high, finite);
+    const std::size_t m = level.size();
+    for (std::size_t j = 0; j < m; ++j) {
+      const double target = problem.target[j], mean = target + level[j];
+      const double error = std::sqrt(noise(j, j) / runs),
+                   lesser = std::min(std::abs(mean), std::abs(target));
+      const bool logged = powers && mean * target >= 0 && std::abs(target) > 3 * error;
+      const double knee = logged ? std::max({2 * error, 0.1 * lesser, 1e-4 * std::abs(target)})
+                                 : 2 * std::max({std::abs(mean), std::abs(target), error});
+      knees_.push_back(knee > 0 ? knee : 1);
+    }
+    const Vector errors = residual(problem, level);
+    const double misfit = 0.1 * dot(errors, errors) / static_cast<double>(m);
+    covariance_ = Matrix(m, m);
+    for (std::size_t j = 0; j < m; ++j) {
+      covariance_(j, j) = misfit + noise(j, j) * square(derivative(problem, level, j));
+    }
+  }
+
+  [[nodiscard]] Vector residual(const SolveProblem& problem, Values level) const {
+    Vector errors(level.begin(), level.end());
+    for (std::size_t j = 0; j < knees_.size(); ++j) {
+      const double target = problem.target[j];
+      const double exact =
+          std::asinh((target + level[j]) / knees_[j]) - std::asinh(target / knees_[j]);
+      errors[j] = std::abs(exact) > 1e-6 ? exact : level[j] * derivative(problem, level, j);
+    }
+    return errors;
+  }
+
+  [[nodiscard]] double derivative(const SolveProblem& problem, Values level, std::size_t j) const {
+    return knees_.empty() ? 1 : 1 / std::hypot(problem.target[j] + level[j], knees_[j]);
+  }
+
+  [[nodiscard]] Cholesky metric() const { return Cholesky(covariance_); }
+
+  void archive(auto& field) { field(knees_, covariance_); }
+  [[nodiscard]] bool valid(std::size_t m) const {
+    return (knees_.empty() || knees_.size() == m) && covariance_.rows == m &&
+           covariance_.columns == m;
+  }
+
+ private:
+  Vector knees_;  // where each statistic's asinh turns from straight to logarithmic
+  Matrix covariance_;
+};
+
+class Search {
+ public:
+  double radius = 1;  // of the trust region, in the frame's units
+  Vector trial;       // the point being tried; empty if there is none
+
+  /// Starts from a new surface. `damping` is in the coordinates of the frame that it was fitted in.
+  void begin(const SolveProblem& problem, const Frame& frame, const Surface& surface,
+             Distance distance) {
+    distance_ = std::move(distance);
+    const Cholesky metric = distance_.metric();
+    Matrix slopes = surface.slopes;
+    noise_ = 0;
+    for (std::size_t j = 0; j < slopes.columns; ++j) {
+      const double factor = distance_.derivative(problem, surface.level, j);
+      for (std::size_t k = 0; k < slopes.rows; ++k) slopes(k, j) *= factor;
+      noise_ += surface.noise(j, j) * square(factor * metric.reciprocals()[j]);
+    }
+    noise_ = std::min(noise_, static_cast<double>(slopes.columns));
+    const Matrix to_axes = inverse(frame.axes);
+    const LinearModel model(metric, slopes, distance_.residual(problem, surface.level));
+    slopes_ = to_axes * model.slopes;
+    level_ = model.level;
+    // Errors in the slopes damp a step as a ridge would.
+    damping_ = to_axes * surface.slope_covariance * to_axes.transposed();
+    for (double& value : damping_.values) value *= noise_ * 0.5;
+    updates_ = misses_ = 0;
+  }
+
+  [[nodiscard]] double squared_distance() const { return dot(level_, level_); }
+
+  [[nodiscard]] Step step(const SolveProblem& problem, const Frame& frame) const {
+    Matrix components = frame.axes;
+    const Vector units = frame.units(problem);
+    for (std::size_t at = 0; at < components.values.size(); ++at)
+      components.values[at] /= units[at % frame.size()];
+    LinearModel model(Cholesky(), {}, {});
+    model.slopes = frame.axes * slopes_;
+    model.level = level_;
+    return GaussNewton(problem, frame, model, frame.axes * damping_ * frame.axes.transposed())
+        .step(components, radius);
+  }
+
+  /// Returns the runs that it takes to tell whether the step gained.
+  double propose(const SolveProblem& problem, const Frame& frame, const Step& step) {
+    trial = frame.point(problem, step.offsets);
+    gain_ = step.gain;
+    return 16.0 * noise_ / static_cast<double>(level_.size()) * squared_distance() /
+           square(step.gain);
+  }
+
+  enum class Outcome : std::uint8_t { go_on, gained, failed };
+
+  /// Moves the frame to the trial if the mean there, less the target, is nearer.
+  Outcome judge(const SolveProblem& problem, Frame& frame, Values level) {
+    const std::vector<Transform> around = frame.transforms(problem);
+    const Vector units = frame.units(problem), point = std::exchange(trial, {});
+    Vector offsets(frame.size()), weighted(frame.size());
+    for (std::size_t j = 0; j < frame.size(); ++j) {
+      offsets[j] = around[j].offset(point[j]);
+      weighted[j] = offsets[j] / square(units[j]);
+    }
+    const double length = std::sqrt(dot(offsets, weighted));
+    const Vector found = distance_.metric().whitened(distance_.residual(problem, level));
+    const double agreement = (squared_distance() - dot(found, found)) / gain_;
+    if (!(agreement > 0)) {
+      if (updates_ > 0) return Outcome::gained;
+      radius = length / 3;
+      return ++misses_ < 3 ? Outcome::go_on : Outcome::failed;
+    }
+
+    Vector surprise = found;
+    add_scaled(surprise, -1, level_);
+    add_scaled(surprise, -1, offsets * slopes_);
+    slopes_.add_outer(1 / square(length), weighted, surprise);
+    level_ = found;
+    const Vector stretch = frame.move(problem, point);
+    for (std::size_t j = 0; j < frame.size(); ++j) {
+      for (double& value : slopes_[j]) value /= stretch[j];
+      for (std::size_t l = 0; l < frame.size(); ++l) damping_(j, l) /= stretch[j] * stretch[l];
+    }
+    radius = agreement > 0.6    ? std::max(radius, 2.0 * length)
+             : agreement < 0.25 ? length / 2
+                                : radius;
+    return agreement > 0.5 && ++updates_ < 5.0 ? Outcome::go_on : Outcome::gained;
+  }
+
+  [[nodiscard]] bool moved() const { return updates_ > 0; }
+
+  void archive(auto& field) {
+    field(radius, trial, distance_, slopes_, damping_, level_, noise_, gain_, updates_, misses_);
+  }
+
+  [[nodiscard]] bool valid(std::size_t d, std::size_t m) const {
+    return trial.empty() ||
+           (trial.size() == d && distance_.valid(m) && slopes_.rows == d && slopes_.columns == m &&
+            damping_.rows == d && damping_.columns == d && level_.size() == m);
+  }
+
+ private:
+  Distance distance_;
+  Matrix slopes_, damping_;  // by unknown, and whitened
+  Vector level_;
+  double noise_ = 0;  // the expected squared size of one run's whitened noise
+  double gain_ = 0, updates_ = 0, misses_ = 0;
+};
+
+}  // namespace rmcore::detail::system

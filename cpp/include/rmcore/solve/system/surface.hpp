@@ -1,0 +1,221 @@
+// The local regression of several equations on several unknowns: a response surface.
+//
+//   y = level + slopes z + curvature(z) + noise
+//
+// Cells lose weight with their distance |z| from the frame's centre. The second-order terms have a
+// Gaussian prior whose size is chosen by marginal likelihood. So where g is straight the axial
+// points count toward the level too, and where it is curved the level comes from the centre alone.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "rmcore/solve/stage.hpp"
+#include "rmcore/solve/system/frame.hpp"
+#include "rmcore/statistics/least_squares.hpp"
+
+namespace rmcore::detail::system {
+
+class Surface {
+ public:
+  Vector level;   // less the target
+  Matrix slopes;  // a row for each axis
+  Matrix bends;   // the second-order term of each axis, unshrunk
+  Vector bend_variances;
+  Matrix slope_covariance;  // of an equation's slopes, over its noise's variance
+  Matrix noise;             // the covariance of one run, shrunk toward its diagonal
+  Cholesky noise_factor;
+  Matrix residuals;  // a row for each cell, scaled to the noise of one run
+  Vector weights;    // of those rows
+  double runs = 0, freedom = 0, prior_freedom = 0;
+  bool infinite_centre = false;
+
+  Surface(const Study& study, const Frame& frame)
+      : d_(frame.size()), m_(study.problem.target.size()) {
+    const std::vector<Row> rows = nearby_rows(study, frame);
+    if (rows.size() < d_ + 2) return;
+    // Differences from one cell keep a constant statistic exactly constant.
+    const Values reference = study.data.mean(rows.back().cell);
+    fit_ = LeastSquares(terms(), m_);
+    residuals = Matrix(rows.size(), m_);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      std::ranges::copy(study.data.mean(rows[i].cell), residuals[i].begin());
+      add_scaled(residuals[i], -1, reference);
+      weights.push_back(rows[i].kernel * study.data.count(rows[i].cell));
+      fit_.add(weights[i], Values(rows[i].basis), Values(residuals[i]));
+      runs += weights[i];
+    }
+    solve(weakest_prior * runs / static_cast<double>(rows.size()));
+    for (std::size_t k = 0; k <= d_; ++k) {
+      if (!fit_.factor().keeps(k)) return;
+    }
+    bends = coefficients(1 + d_);
+    for (std::size_t k = 0; k < d_; ++k)
+      bend_variances.push_back(covariance(1 + d_ + k)[1 + d_ + k]);
+    measure_noise(rows, reference);
+    choose_prior();
+
+    slopes = coefficients(1);
+    slope_covariance = Matrix(d_, d_);
+    for (std::size_t k = 0; k < d_; ++k)
+      std::ranges::copy_n(covariance(1 + k).begin() + 1, static_cast<std::ptrdiff_t>(d_),
+                          slope_covariance[k].begin());
+    for (std::size_t j = 0; j < m_; ++j) {
+      level.push_back(fit_.coefficients()(j, 0) + (reference[j] - study.problem.target[j]));
+    }
+  }
+
+  [[nodiscard]] bool found() const {
+    return !level.empty() && std::isfinite(dot(level, level) + dot(noise.values, Vector(m_ * m_)));
+  }
+
+  /// The variance of the fitted mean at z, over that of one run.
+  [[nodiscard]] double variance_at(Values z) const {
+    Vector row = basis(z);
+    return fit_.variance(row);
+  }
+
+  [[nodiscard]] Vector mean_at(Values z) const {
+    Vector row = basis(z);
+    row[0] = 0;
+    Vector mean = fit_.coefficients() * row;
+    add_scaled(mean, 1, level);
+    return mean;
+  }
+
+ private:
+  static constexpr double weakest_prior = 1e-3;
+  static constexpr std::size_t most_crossed = 6;  // unknowns for which products are fitted too
+
+  struct Row {
+    std::size_t cell;
+    double kernel;
+    Vector basis;
+  };
+
+  [[nodiscard]] std::size_t terms() const {
+    return 1 + 2 * d_ + (d_ <= most_crossed ? d_ * (d_ - 1) / 2 : 0);
+  }
+
+  [[nodiscard]] Vector basis(Values z) const {
+    Vector row{1};
+    row.reserve(terms());
+    row.insert(row.end(), z.begin(), z.end());
+    for (const double value : z) row.push_back(value * value);
+    for (std::size_t k = 0; k < d_ && d_ <= most_crossed; ++k) {
+      for (std::size_t l = 0; l < k; ++l) row.push_back(z[k] * z[l]);
+    }
+    return row;
+  }
+
+  // The window widens, if it must, to take in a whole set of axial points.
+  std::vector<Row> nearby_rows(const Study& study, const Frame& frame) {
+    const std::vector<Transform> around = frame.transforms(study.problem);
+    const Matrix to_axes = inverse(frame.axes);
+    std::vector<Row> rows;
+    Vector offsets(d_), outer;
+    for (std::size_t cell = 0; cell < study.data.size(); ++cell) {
+      for (std::size_t j = 0; j < d_; ++j) offsets[j] = around[j].offset(study.data.x(cell)[j]);
+      Vector z = offsets * to_axes;
+      const double distance = dot(z, z);
+      infinite_centre = infinite_centre || (!study.data.finite(cell) && distance < 0.05);
+      if (!study.data.finite(cell) || !(distance < 1e4)) continue;
+      if (distance > 0.2) outer.push_back(distance);
+      rows.push_back({cell, distance, std::move(z)});
+    }
+    std::ranges::sort(outer);
+    const double least = outer.empty() ? 1 : outer[std::min(2 * d_, outer.size()) - 1];
+    const double width = square(2.0) * std::max(least, 1.0);
+    std::erase_if(rows, [&](const Row& row) { return row.kernel > 3 * width; });
+    for (Row& row : rows) {
+      row.kernel = 1 / (1 + square(square(row.kernel / width)));
+      row.basis = basis(row.basis);
+    }
+    return rows;
+  }
+
+  void solve(double precision) {
+    Vector precisions(terms(), precision);
+    std::fill_n(precisions.begin(), 1 + d_, 0.0);
+    fit_.solve(precisions);
+  }
+
+  [[nodiscard]] Matrix coefficients(std::size_t first) const {
+    Matrix rows(d_, m_);
+    for (std::size_t k = 0; k < d_; ++k) {
+      for (std::size_t j = 0; j < m_; ++j) rows(k, j) = fit_.coefficients()(j, first + k);
+    }
+    return rows;
+  }
+
+  [[nodiscard]] Vector covariance(std::size_t term) const {
+    Vector column(terms());
+    column[term] = 1;
+    fit_.factor().solve(column);
+    return column;
+  }
+
+  void measure_noise(const std::vector<Row>& rows, Values reference) {
+    const Matrix by_term = fit_.coefficients().transposed();
+    noise = Matrix(m_, m_);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      Vector row = rows[i].basis;
+      add_scaled(residuals[i], -1, row * by_term);
+      const double kept = std::max(1 - weights[i] * fit_.variance(row), 1e-3);  // by its leverage
+      for (std::size_t j = 0; j < m_; ++j)
+        add_scaled(noise[j].first(j + 1), weights[i] * residuals(i, j), residuals[i]);
+      for (double& value : residuals[i]) value *= std::sqrt(weights[i] / rows[i].kernel / kept);
+      freedom += rows[i].kernel * kept;
+      weights[i] *= kept;
+    }
+
+    // A statistic that is a mix of others, in its noise and its slopes alike, adds nothing.
+    const Matrix responses = gram(coefficients(1).transposed());
+    Matrix total = noise;
+    add_scaled(total.values, 1, responses.values);
+    const Cholesky independent(total);
+    const auto m = static_cast<double>(m_);
+    const auto kept = [&](std::size_t j) {
+      return m_ == d_ || freedom < m + 2 || independent.keeps(j);
+    };
+    prior_freedom = 0.5 * m * square(std::min(m / freedom, 3.0));
+    for (std::size_t j = 0; j < m_; ++j) {
+      for (std::size_t l = 0; l < j; ++l) {
+        noise(l, j) = noise(j, l) =
+            kept(j) && kept(l) ? noise(j, l) / (freedom + prior_freedom) : 0;
+      }
+      // Without noise, what is left is rounding.
+      const double rounding =
+          responses(j, j) > 0 ? 1e-13 * responses(j, j) + square(1e-16 * reference[j]) : 0;
+      noise(j, j) = kept(j) ? noise(j, j) / freedom + rounding : 0;
+    }
+    noise_factor.factor(noise);
+  }
+
+  void choose_prior() {
+    const Matrix cross = noise_factor.whitened(fit_.cross().transposed()).transposed();
+    const auto explained = [&] {
+      const Matrix projected = fit_.factor().whitened(cross);
+      return dot(projected.values, projected.values);
+    };
+    const auto m = static_cast<double>(m_);
+    const double most = explained(), cells = static_cast<double>(weights.size() - d_ - 1);
+    const double weakest = weakest_prior * runs / static_cast<double>(weights.size());
+    std::pair<double, double> best{-infinity<>, weakest};
+    for (double precision = weakest; precision < 1.0 * runs; precision *= 5) {
+      solve(precision);
+      const double misfit = m * freedom + std::max(most - explained(), 0.0);
+      best =
+          std::max(best, {m * (fit_.log_occam_factor() - cells / 2 * std::log(misfit)), precision});
+    }
+    solve(best.second);
+  }
+
+  std::size_t d_, m_;
+  LeastSquares fit_;
+};
+
+}  // namespace rmcore::detail::system
