@@ -1,7 +1,7 @@
 """Stochastic approximation: find the root of a function that can only be observed with noise.
 
-`solve` needs no tuning and gives an error bar. `robbins_monro`, `newton` and `Mean` are the
-textbook loops.
+`solve` and `calibrate` need no tuning and give an error bar. `robbins_monro`, `newton` and `Mean`
+are the textbook loops.
 """
 
 from rmcore import plot, schedules, targets
@@ -11,10 +11,11 @@ from rmcore._mean import Mean, running_mean
 from rmcore._newton import newton
 from rmcore._result import ConvergenceError, Result, Status, Trace
 from rmcore._robbins_monro import robbins_monro
-from rmcore._solve import Solver, SolveResult, solve
+from rmcore._solve import CalibrationResult, Solver, SolveResult, calibrate, solve
 from rmcore._stepper import RobbinsMonro
 
 __all__ = [
+    "CalibrationResult",
     "ConvergenceError",
     "Mean",
     "Result",
@@ -24,6 +25,7 @@ __all__ = [
     "Status",
     "Trace",
     "__version__",
+    "calibrate",
     "get_cmake_dir",
     "get_include",
     "instruction_set",

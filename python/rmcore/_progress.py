@@ -8,6 +8,7 @@ from typing import Any, Self
 from rmcore._extras import require
 
 DELAY = 2.0  # seconds before a bar that nobody asked for appears
+REDRAW = 0.1  # seconds
 
 
 def _someone_is_watching() -> bool:
@@ -27,6 +28,7 @@ class Progress:
         self._show, self._label, self._unit = show, label, unit
         self._start = time.monotonic()
         self._bar: Any = None
+        self._drawn = -REDRAW
 
     @property
     def visible(self) -> bool:
@@ -34,6 +36,10 @@ class Progress:
         if self._show is None and time.monotonic() - self._start >= DELAY:
             self._show = _someone_is_watching()
         return bool(self._show)
+
+    def due(self, force: bool = False) -> bool:
+        """Whether it is visible, and was drawn long enough ago that a new note is worth making."""
+        return self.visible and (force or time.monotonic() - self._drawn >= REDRAW)
 
     def update(self, done: int, total: int, note: str = "") -> None:
         if not self.visible:
@@ -44,7 +50,7 @@ class Progress:
                 total=total, initial=done, postfix=note, miniters=0,
                 bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} {unit} [{remaining} left{postfix}]",
             )  # fmt: skip
-        self._bar.total = total
+        self._bar.total, self._drawn = total, time.monotonic()
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(done - self._bar.n)
 

@@ -1,88 +1,52 @@
-"""Checkpoint files: whole at every moment, and never taken for another problem's."""
+"""The checkpoint of one run: resumed from if it is this problem's, and saved to as the run goes."""
 
-import contextlib
-import os
-import re
-import shutil
 import threading
 import time
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
 
+from rmcore._solve import files, identity
 from rmcore._solve.encoding import decode, encode
+from rmcore._solve.simulator import Simulator
 from rmcore._solve.state import State
 
 SHORTEST_WAIT = 0.2  # seconds between saves
 ENCODING_SHARE, WRITING_SHARE = 0.012, 0.004  # the most of a run's time that each may take
-
-
-def locate(path: Any, name: str) -> Path:
-    """Return the real file, which stays the same if the target changes directory."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"{name} must be a file's path, not {type(path).__name__}")
-    real = Path(os.path.realpath(os.path.expanduser(os.fsdecode(path))))
-    if real.is_dir():
-        raise IsADirectoryError(f"{name} must be a file's path, but {real} is a directory")
-    if real.exists() and not real.is_file():
-        raise ValueError(f"{name} must be a regular file, and {real} is not")
-    return real
+MOST_REFUSALS = 100  # saves in a row that a reader may hold up
+# What the call in hand decides, and not the file.
+_CALLERS = ("problem", "g", "args", "known_digest", "omit", "reported", "max_time", "started")
 
 
 def read(path: Path) -> State:
     return decode(path.read_bytes(), str(path))
 
 
-def write(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            with contextlib.suppress(OSError):
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        reason = f"{error.strerror or error}, so the checkpoint was not written"
-        raise OSError(error.errno, reason, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-    # Makes the new name durable. Windows and some network file systems cannot.
-    with contextlib.suppress(OSError):
-        directory = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
-
-
 class Checkpoint:
-    """The file of one run."""
-
-    def __init__(self, path: Any) -> None:
-        self._path = locate(path, "checkpoint")
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._last_save, self._wait, self._last_spent = time.monotonic(), SHORTEST_WAIT, 0.0
         self._writer = threading.Thread()
         self._failure: OSError | None = None  # the writer's
+        self._refusals = 0
         self._saved_calls = -1
 
-    def resume(self, state: State, args: tuple[Any, ...]) -> State:
-        """Return the file's state if it is further on than `state`, with the goal of `state`."""
-        saved = read(self._path) if self._path.exists() else None
-        if saved is not None:
-            self._check_same_problem(saved, state)
-            if saved.function_calls >= state.function_calls:
-                if state.engine.tracing() and not saved.engine.tracing():
-                    raise ValueError(
-                        f"{self._path} was saved without a trace, so trace=True cannot be met; "
-                        "leave trace out to go on, or give another path to start afresh"
-                    )
-                saved.engine.set_goal(state.goal)
-                saved.args, saved.known_digest = args, state.args_digest
-                state, self._saved_calls = saved, saved.function_calls
+    def resume(self, state: State, simulator: Simulator, executor: Executor | None) -> State:
+        """Return the file's state if it is further on than `state`, with the settings of that."""
+        mark = identity.g_digest(state)
+        if self._path.exists():
+            saved = read(self._path)
+            self._refuse(identity.differences(saved, state))
+            if saved.function_calls > state.function_calls:
+                self._check_trace(saved, state)
+                if not identity.same_simulator(saved, mark, simulator, executor):
+                    name = state.problem.function_name
+                    self._refuse([f"{name} is another function, or something that it uses differs"])
+                state = self._adopt(saved, state)
+            if saved.function_calls == state.function_calls:
+                self._saved_calls = saved.function_calls
+        state.g_digests = [mark]
         if not state.engine.done():
-            self._remove_drafts()
+            files.remove_drafts(self._path)
             # An unwritable path must fail before any work is at stake.
             self._write(encode(state), state.function_calls)
         return state
@@ -108,65 +72,46 @@ class Checkpoint:
         # A long evaluation that holds the GIL would keep the writer from finishing.
         self._writer.join(WRITING_SHARE * waited)
 
-    def finish(self, state: State, error: BaseException | None) -> None:
-        """Save what is new. A failure to do so never hides the `error` that ended the run."""
+    def finish(self, state: State) -> OSError | None:
+        """Save what is new. A failure is returned, since it must not hide how the run ended."""
         if self._writer.is_alive():
             self._writer.join()
-        if state.engine.done() and state.function_calls == self._saved_calls:
-            return
-        try:
-            self._write(encode(state), state.function_calls)
-        except OSError as failure:
-            if error is None:
-                raise
-            if str(failure) != str(error):
-                error.add_note(f"The last save failed too: {failure}")
+        if not (state.engine.done() and state.function_calls == self._saved_calls):
+            state.g_digests.append(identity.g_digest(state))  # g may have counters or other state
+            try:
+                self._write(encode(state), state.function_calls)
+            except OSError as failure:
+                return failure
+        return None
+
+    def _check_trace(self, saved: State, state: State) -> None:
+        if state.engine.tracing() and not saved.engine.tracing():
+            raise ValueError(
+                f"{self._path} was saved without a trace, so trace=True cannot be met; "
+                "leave trace out to go on, or give another path to start afresh"
+            )
+
+    def _adopt(self, saved: State, state: State) -> State:
+        saved.engine.set_goal(state.goal)
+        for name in _CALLERS:
+            setattr(saved, name, getattr(state, name))
+        return saved
 
     def _write(self, data: bytes, calls: int) -> None:
-        write(self._path, data)
-        self._saved_calls = calls
+        files.write(self._path, data)
+        self._saved_calls, self._refusals = calls, 0
 
     def _try_write(self, data: bytes, calls: int) -> None:
         try:
             self._write(data, calls)
         except OSError as failure:
-            self._failure = failure
+            self._refusals += 1
+            if not isinstance(failure, PermissionError) or self._refusals >= MOST_REFUSALS:
+                self._failure = failure
 
-    def _remove_drafts(self) -> None:
-        """A process that is killed while saving leaves one behind."""
-        draft = re.compile(rf"\.{re.escape(self._path.name)}\.[0-9a-f]{{8}}\.tmp")
-        with contextlib.suppress(OSError):
-            for name in filter(draft.fullmatch, os.listdir(self._path.parent)):
-                self._path.with_name(name).unlink()
-
-    def _check_same_problem(self, saved: State, state: State) -> None:
-        theirs, ours = _identity(saved), _identity(state)
-        differences = [
-            f"{name} is {theirs[name]} there and {ours[name]} here"
-            for name in ours
-            if theirs[name] != ours[name]
-        ]
-        if saved.noise.seed != state.noise.seed:
-            differences.append("the seed given as rng differs")
-        if saved.function_calls and saved.args_digest not in (None, state.args_digest):
-            differences.append("args differ")
+    def _refuse(self, differences: list[str]) -> None:
         if differences:
             raise ValueError(
                 f"{self._path} is the checkpoint of a different problem: {'; '.join(differences)}. "
                 "Give another path to start afresh, or go on with Solver.load(path).run(g)"
             )
-
-
-def _identity(state: State) -> dict[str, str]:
-    problem = state.problem
-
-    def text(values: list[float]) -> str:
-        plain = [value + 0.0 for value in values]  # so that -0.0 is 0.0
-        return str(plain if problem.vector else plain[0]).replace("nan", "None")
-
-    return {
-        "x0": text(problem.start),
-        "target": text(problem.target),
-        "bounds": f"({text(problem.low)}, {text(problem.high)})",
-        "integer": str(problem.integer),
-    }

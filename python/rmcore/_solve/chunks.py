@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Hashable
 
 import numpy as np
-
-from rmcore._solve.state import Batch
+from numpy.typing import NDArray
 
 SHORTEST_CHUNK, USUAL_CHUNK = 0.005, 0.25  # seconds
 MOST_CALLS, FEWEST_ROWS = 64, 8  # of a vectorized batch, and in each of its calls
@@ -26,12 +25,12 @@ class Chunks:
     def __bool__(self) -> bool:
         return bool(self._cut or self._uncut)
 
-    def start(self, batch: Batch) -> None:
-        """Take on each call of the batch that lacks an observation."""
-        size = len(batch.x)
+    def start(self, rows_finished: NDArray[np.bool_]) -> None:
+        """Take on each call of a batch that lacks an observation."""
+        size = len(rows_finished)
         if self._vectorized:  # calls decide the streams, so they depend on the batch alone
             self.call_rows = FEWEST_ROWS * math.ceil(size / MOST_CALLS / FEWEST_ROWS)
-        finished = np.logical_and.reduceat(batch.finished(), np.arange(0, size, self.call_rows))
+        finished = np.logical_and.reduceat(rows_finished, np.arange(0, size, self.call_rows))
         edges = self.call_rows * np.flatnonzero(np.diff(finished, prepend=True, append=True))
         self._uncut = deque(range(size)[start:stop] for start, stop in edges.reshape(-1, 2))
 

@@ -1,26 +1,59 @@
-"""A digest of `args` that is the same in every process, to tell one problem from another.
+"""A digest of `args` or of g that is the same in every process, to tell problems apart.
 
 Pickle's bytes would not do: they vary with hash seeds, shared references and memory layout.
 """
 
+import contextlib
 import copyreg
+import functools
 import hashlib
 import numbers
 import random
+import sys
+import sysconfig
 from collections.abc import Iterable, Mapping, Set
-from types import ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 _BLOCK = 1 << 16  # elements converted at a time, so that a large array is never copied whole
 _MAX_DEPTH = 60
-# Their state is noise rather than a part of the problem, and often differs between processes.
-_RANDOM = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
 
 
-def digest(args: tuple[Any, ...]) -> str:
-    return _Digester().of(args, 0).hex()
+def digest(value: object, code: bool = False) -> str:
+    """With `code`, the caller's functions and classes count by what they do, and not by name."""
+    return _Digester(code).of(value, 0).hex()
+
+
+def named_globals(function: FunctionType) -> dict[str, Any]:
+    """Return the globals that a function names, and what it names in the caller's own modules."""
+    names: set[str] = set()
+    codes = [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for name, module in list(found.items()):
+        if isinstance(module, ModuleType) and _is_callers(module.__name__):
+            found |= {f"{name}.{each}": vars(module)[each] for each in names & vars(module).keys()}
+    return found
+
+
+@functools.cache
+def _is_callers(module: str | None) -> bool:
+    """Whether this module is no installed library."""
+    if module not in sys.modules or module == "__main__":
+        return True
+    path = getattr(sys.modules[module], "__file__", None)
+    installed = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
+    return bool(path and not path.startswith(tuple(installed)) and "site-packages" not in path)
+
+
+def _is_random(value: object) -> bool:
+    """A generator's state is noise, not a part of the problem, and often differs between runs."""
+    kinds = random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator
+    return isinstance(value, kinds)
 
 
 def _hash(kind: str, parts: Iterable[Any] = ()) -> bytes:
@@ -38,7 +71,8 @@ def _number(value: Any) -> str:
 
 
 class _Digester:
-    def __init__(self) -> None:
+    def __init__(self, code: bool) -> None:
+        self._code = code
         # By id, with the object so that the id stays its own. It also ends cycles.
         self._seen: dict[int, tuple[object, bytes]] = {}
 
@@ -52,7 +86,7 @@ class _Digester:
             )
         if id(value) not in self._seen:
             self._seen[id(value)] = value, _hash(type(value).__qualname__)
-            if depth < _MAX_DEPTH and not isinstance(value, _RANDOM):
+            if depth < _MAX_DEPTH and not _is_random(value):
                 self._seen[id(value)] = value, self._contents(value, depth + 1)
         return self._seen[id(value)][1]
 
@@ -71,6 +105,8 @@ class _Digester:
             return _hash("set", sorted(self.of(item, depth) for item in value))
         if isinstance(value, ModuleType):
             return _hash(f"module {value.__name__}")
+        if self._code and (parts := _definition(value)) is not None:
+            return self.of(parts, depth)
         if isinstance(name := getattr(value, "__qualname__", None), str):  # code goes by its name
             return _hash(f"code {name}", [self.of(getattr(value, "__self__", None), depth)])
         return self._object(value, depth)
@@ -97,4 +133,29 @@ class _Digester:
             return _hash(kind.__qualname__)
         if not isinstance(parts, str):
             parts = [*parts[1:3], *(list(items) for items in parts[3:5] if items is not None)]
-        return _hash(kind.__qualname__, [self.of(parts, depth)])
+        return _hash(kind.__qualname__, [self.of((parts, kind) if self._code else parts, depth)])
+
+
+def _definition(value: Any) -> object:
+    """Return what makes a piece of code what it is, wherever it stands in its file."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, CellType):
+        with contextlib.suppress(ValueError):  # an empty one
+            return [value.cell_contents]
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, FunctionType):
+        bound = value.__closure__, value.__defaults__, value.__kwdefaults__
+        own = _is_callers(value.__module__) and _is_callers(value.__globals__.get("__name__"))
+        return bound, (value.__code__, named_globals(value)) if own else value.__qualname__
+    if isinstance(value, type):
+        members = {
+            name: member
+            for name, member in vars(value).items()
+            if isinstance(member, FunctionType) or not name.startswith("_")
+        }
+        return (members, value.__bases__) if _is_callers(value.__module__) else None
+    if isinstance(value, property):
+        return value.fget
+    return getattr(value, "__dict__", {}).get("__wrapped__")  # as Numba and functools keep it

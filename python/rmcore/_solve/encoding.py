@@ -1,52 +1,53 @@
 """A Solver's state as versioned JSON text, for checkpoints and pickles alike."""
 
 import base64
-import itertools
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from rmcore._solve.noise import Noise, Streams
+from rmcore._core import solve as core
+from rmcore._solve import migration
+from rmcore._solve.names import Names, plain
+from rmcore._solve.noise import Noise, Position, Streams
 from rmcore._solve.problem import Problem
-from rmcore._solve.state import Batch, State, engine_type
+from rmcore._solve.state import Batch, Sample, State
 
 FORMAT = "rmcore.solve"
-VERSION = 1
+VERSION = 2
+SECTIONS = ("run", "noise", "solver")
 LONGEST_LIST = 64  # longer arrays go as base64, which is thirty times quicker to write
+_SETTINGS = ("omit", "reported", "random", "failed_at", "g_digests")
 
 
 def encode(state: State) -> bytes:
-    batch, noise = state.batch, state.noise
-    fields, position = state.engine.save()
-    if batch is not None:
-        batch = batch.after(fields["evaluations"])
+    batch, noise, problem = state.batch, state.noise, state.problem
+    moving, position = noise.moving, noise.position
+    fields = state.engine.save()
+    if moving or noise.moving or position != noise.position:  # saved from inside a run
+        noise = noise.renewed()
+    run = {name: getattr(state, name) for name in _SETTINGS} | {
+        "unknowns": [problem.unknowns.kind, list(map(plain, problem.unknowns.labels))],
+        "equations": [problem.equations.kind, list(map(plain, problem.equations.labels))],
+        "args": state.args_digest,
+        "max_time": _spelled(state.max_time),
+        "batch": batch and batch.after(fields["evaluations"])[1:],
+        "samples": [[s.first, _named(s.streams), *s[2:]] for s in state.samples.copy()],
+    }
     sections = {
-        "run": {
-            "vector": state.problem.vector,
-            "args": state.args_digest,
-            "failed_at": state.failed_at,
-            "batch_x": np.empty(0) if batch is None else batch.x,
-            "batch_y": np.empty(0) if batch is None else batch.y,
-        },
+        "run": run,
         "noise": {
             "seeded": noise.seeded,
-            "key": f"{noise.streams.key:032x}",
-            "attempt": noise.streams.attempt,
-            "spawned": noise.serial_seeds.n_children_spawned,
-            "position": position,
+            "streams": _named(noise.streams),
+            "position": noise.position,
         },
-        "solver": fields,
+        "solver": {name: _spelled(value) for name, value in fields.items()},
     }
-    pieces = {name: list(_json(section)) for name, section in sections.items()}
-    checksum = _checksum(itertools.chain(*pieces.values()))
-    lines = [f'{{\n"format": "{FORMAT}",\n"version": {VERSION},\n"checksum": "{checksum}"'.encode()]
-    for name, section in pieces.items():
-        lines += [f',\n"{name}": '.encode(), *section]
-    return b"".join([*lines, b"\n}\n"])
+    sections = _packed(sections)
+    head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(sections)}
+    return json.dumps(head | sections).encode()
 
 
 def decode(text: bytes, name: str) -> State:
@@ -65,69 +66,94 @@ def decode(text: bytes, name: str) -> State:
             f"this release reads up to {VERSION}; upgrade rmcore to open it"
         )
     try:
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise ValueError(f"its version is {version!r}")
-        sections = {section: document[section] for section in ("run", "noise", "solver")}
-        # Of the values rather than the file, which may have been indented or got other line ends.
-        texts = (json.dumps(section, sort_keys=True).encode() for section in sections.values())
-        if document["checksum"] != _checksum(texts):
+        if document["checksum"] != _checksum(document):
             raise ValueError("its contents do not match its checksum")
-        return _restore(**sections)
+        run, noise = document["run"], document["noise"]
+        fields = {name: _unpack(value) for name, value in document["solver"].items()}
+        if version == 1:
+            batch = [_unpack(run[name]) for name in ("batch_x", "batch_y")]
+            run, noise, fields = migration.from_version_1(run, noise, fields, *batch)
+        return _restore(run, noise, fields)
     except KeyError as error:
         raise ValueError(f"{name} is damaged: {error} is missing") from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
         raise ValueError(f"{name} is damaged: {error}") from None
 
 
-def _restore(run: Any, noise: Any, solver: Any) -> State:
-    fields = {name: _unpack(value) for name, value in solver.items()}
-    engine = engine_type(len(fields["start"])).load(fields, run["vector"])
-    engine.set_position(noise["position"])
-    start, target, low, high = (fields[k].tolist() for k in ("start", "target", "low", "high"))
-    problem = Problem(start, target, low, high, fields["integer"], run["vector"])
-    x, y = (_unpack(run[k]).reshape(-1, *problem.shape) for k in ("batch_x", "batch_y"))
-    if x.shape != y.shape:
-        raise ValueError("batch_x and batch_y differ in length")
-    streams = Noise(Streams(int(noise["key"], 16), noise["attempt"]), noise["seeded"])
-    streams.serial_seeds.n_children_spawned = noise["spawned"]
-    return State(
-        problem,
-        engine,
-        streams,
-        Batch(engine.evaluations(), x, y) if len(x) else None,
-        run["failed_at"],
-        known_digest=run["args"],
+def _restore(run: Any, noise: Any, fields: dict[str, Any]) -> State:
+    unknowns, equations = Names(*run["unknowns"]), Names(*run["equations"])
+    engine = core.Engine.load(fields, bool(unknowns.shape))
+    start, target, low, high, cov = (
+        fields[name].tolist() for name in ("start", "target", "low", "high", "observed_cov")
+    )
+    if (unknowns.size, equations.size) != (len(start), len(target)):
+        raise ValueError("its names do not match its problem")
+    problem = Problem(
+        start, target, low, high, fields["integer"], fields["fit"], cov, unknowns, equations
     )
 
+    def rows(x: Any, y: Any) -> tuple[Any, Any]:
+        x, y = _unpack(x).reshape(-1, *unknowns.shape), _unpack(y)
+        return x, y.reshape(len(x), *(equations.shape if y.size == len(x) * len(target) else [2]))
 
-def _json(value: Any) -> Iterator[bytes]:
-    """Yield what `json.dumps(value, sort_keys=True)` gives, without scanning or copying base64."""
-    if isinstance(value, np.ndarray) and value.size > LONGEST_LIST:
-        yield from (b'{"float64": "', base64.b64encode(np.asarray(value, "<f8").data), b'"}')
-    elif isinstance(value, dict):
-        for i, name in enumerate(sorted(value)):
-            yield f'{", " if i else "{"}"{name}": '.encode()
-            yield from _json(value[name])
-        yield b"}"
-    elif isinstance(value, np.ndarray):
-        yield json.dumps([_spelled(number) for number in value.ravel().tolist()]).encode()
-    else:
-        yield json.dumps(_spelled(value)).encode()
+    state = State(
+        problem,
+        engine,
+        Noise(_streams(*noise["streams"]), noise["seeded"], _position(noise["position"])),
+        max_time=float(run["max_time"]),
+        known_digest=run["args"],
+        **{name: run[name] for name in _SETTINGS},
+    )
+    engine.set_random(state.random)
+    if run["batch"]:
+        x, y, finished = run["batch"]
+        state.batch = Batch(engine.evaluations(), *rows(x, y), _unpack(finished) == 1)
+    for first, streams, position, vectorized, x, y in run["samples"]:
+        state.keep(Sample(first, _streams(*streams), _position(position), vectorized, *rows(x, y)))
+    return state
+
+
+def _named(streams: Streams) -> tuple[str, int]:
+    return f"{streams.key:032x}", streams.attempt
+
+
+def _streams(key: str, attempt: int) -> Streams:
+    return Streams(int(key, 16), attempt)
+
+
+def _position(fields: list[Any] | None) -> Position | None:
+    return Position(*fields) if fields else None
+
+
+def _checksum(sections: Any) -> str:
+    """Of the values rather than the file, which may have been indented or got other line ends."""
+    checksum = 0
+    for name in SECTIONS:
+        checksum = zlib.crc32(json.dumps(sections[name], sort_keys=True).encode(), checksum)
+    return f"{checksum:08x}"
 
 
 def _spelled(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _checksum(pieces: Iterable[bytes]) -> str:
-    checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return f"{checksum:08x}"
+def _packed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _packed(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_packed, value))
+    if not isinstance(value, np.ndarray):
+        return value
+    numbers = np.ascontiguousarray(value, "<f8").ravel()
+    if numbers.size > LONGEST_LIST:
+        return {"float64": base64.b64encode(numbers.data).decode()}
+    return list(map(_spelled, numbers.tolist()))
 
 
 def _unpack(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | np.ndarray):
         return np.array([float(number) for number in value])
     if isinstance(value, dict):
         return np.frombuffer(base64.b64decode(value["float64"]), "<f8").astype(np.float64)

@@ -1,51 +1,59 @@
 """An estimate and its error as text, with the digits that they deserve."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-if TYPE_CHECKING:
-    from rmcore._solve.result import SolveResult
+from rmcore._solve.names import Names
 
 MOST_SHOWN = 6  # unknowns in one line
 
 
-def has_estimate(result: "SolveResult") -> bool:
-    return not np.isnan(result.root).any()
-
-
-def standing(result: "SolveResult") -> str:
+def standing(
+    names: Names,
+    root: Sequence[float],
+    low: Sequence[float],
+    high: Sequence[float],
+    last: Sequence[float],
+) -> str:
     """Return the estimate with its interval's half-width, or where the search is."""
-    if not has_estimate(result):
-        return f"searching near x = {rounded(result.last, 4)}"
-    low, high = result.interval
-    texts = list(map(plus_minus, np.ravel(result.root), np.ravel(high - low) / 2))
-    return f"x = {_listed(texts, result.root)}"
+    if math.isnan(root[0]):
+        return f"searching near {place(names, last, 4)}"
+    return assigned(names, map(estimate, root, low, high))
 
 
-def plus_minus(value: float, error: float) -> str:
-    return f"{_to_precision(value, error)} ± {_to_precision(error, error)}"
+def estimate(value: float, low: float, high: float) -> str:
+    if math.isfinite(error := (high - low) / 2):
+        return f"{to_precision(value, error)} ± {to_precision(error, error)}"
+    return f"{value:.4g} in {interval(low, high)}"
 
 
-def intervals(result: "SolveResult") -> str:
-    return "\n".join(
-        f"({_to_precision(low, (high - low) / 20)}, {_to_precision(high, (high - low) / 20)})"
-        for low, high in zip(*map(np.ravel, result.interval), strict=True)
-    )
+def interval(low: float, high: float) -> str:
+    if math.isfinite(error := (high - low) / 20):
+        return f"({to_precision(low, error)}, {to_precision(high, error)})"
+    return f"({low:.4g}, {high:.4g})"
 
 
-def rounded(values: Any, digits: int) -> str:
-    return _listed([f"{value:.{digits}g}" for value in np.ravel(values)], values)
+def place(names: Names, x: Iterable[float], digits: int = 8) -> str:
+    return assigned(names, (f"{value:.{digits}g}" for value in x))
 
 
-def _listed(texts: list[str], like: Any) -> str:
-    if isinstance(like, float):
-        return texts[0]
-    return f"[{', '.join(texts[:MOST_SHOWN] + ['...'] * (len(texts) > MOST_SHOWN))}]"
+def assigned(names: Names, texts: Iterable[str]) -> str:
+    """Return `x = 1`, `x = [1, 2]` or `a = 1, b = 2` for a row of the core's."""
+    if names.named:
+        return _listed([f"{title} = {text}" for title, text in names.titled(texts)])
+    return f"x = [{_listed(list(texts))}]" if names.shape else f"x = {_listed(list(texts))}"
 
 
-def _to_precision(value: float, error: float) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def _listed(texts: list[str]) -> str:
+    return ", ".join(texts[:MOST_SHOWN] + ["..."] * (len(texts) > MOST_SHOWN))
+
+
+def to_precision(value: float, error: float) -> str:
     """Show the digits of `value` down to the second of `error`."""
     if not (0 < error < math.inf and 0 < abs(value) < math.inf):
         return repr(float(value))

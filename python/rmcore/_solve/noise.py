@@ -1,17 +1,25 @@
 """The random streams of one solve, which all descend from one key."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rmcore import _arguments
 
-if TYPE_CHECKING:
-    from rmcore._solve.seeds import Seeds
+_SERIAL, _WORKER, _BUILTIN, _SEEDS = range(4)
+_SEED_MASK = 2**31 - 1
 
-_SERIAL, _WORKER, _BUILTIN = range(3)
+
+class Position(NamedTuple):
+    """A place in the serial stream: its SFC64 state, and the children that g has spawned."""
+
+    words: list[int]
+    has_uint32: int
+    uinteger: int
+    spawned: int
 
 
 class Streams(NamedTuple):
@@ -20,19 +28,50 @@ class Streams(NamedTuple):
     key: int
     attempt: int = 0
 
-    def serial(self) -> "Seeds":
-        return self._seeds(_SERIAL)
+    def serial(self, position: Position | None = None) -> "np.random.Generator":
+        bits = np.random.SFC64(self._sequence(_SERIAL, spawned=position.spawned if position else 0))
+        if position:
+            move(bits, position)
+        return np.random.Generator(bits)
 
     def for_evaluation(self, index: int) -> "np.random.Generator":
-        return self._seeds(_WORKER, index).generator()
+        return np.random.Generator(np.random.SFC64(self._sequence(_WORKER, index)))
 
     def builtin_key(self) -> int:
-        return int(self._seeds(_BUILTIN).generate_state(1, np.uint64)[0])
+        return int(self._sequence(_BUILTIN).generate_state(1, np.uint64)[0])
 
-    def _seeds(self, *path: int) -> "Seeds":
-        from rmcore._solve.seeds import Seeds  # numpy.random is slow to import
+    def seeds(self) -> Callable[[int], int]:
+        """Return the seed of each evaluation: a shuffle of 1 to 2**31 - 1, so that none repeats."""
+        keys = self._sequence(_SEEDS).generate_state(3).tolist()
 
-        return Seeds(self.key, (self.attempt, *path))
+        def shuffle(value: int) -> int:
+            for key in keys:  # each step can be undone
+                value = (value + key) * 0x2C1B3C6D & _SEED_MASK
+                value ^= value >> 15
+            return value
+
+        return lambda index: shuffle(index % _SEED_MASK + 1) or shuffle(0)
+
+    def _sequence(self, *path: int, spawned: int = 0) -> "np.random.SeedSequence":
+        return np.random.SeedSequence(
+            self.key, spawn_key=(self.attempt, *path), n_children_spawned=spawned
+        )
+
+
+def position_of(generator: "np.random.Generator") -> Position:
+    bits: Any = generator.bit_generator
+    state = bits.state
+    words = state["state"]["state"].tolist()
+    return Position(words, state["has_uint32"], state["uinteger"], bits.seed_seq.n_children_spawned)
+
+
+def move(bits: "np.random.BitGenerator", position: Position) -> None:
+    bits.state = {
+        "bit_generator": "SFC64",
+        "state": {"state": np.array(position.words, np.uint64)},
+        "has_uint32": position.has_uint32,
+        "uinteger": position.uinteger,
+    }
 
 
 def draw_key(rng: object) -> int:
@@ -44,10 +83,15 @@ def draw_key(rng: object) -> int:
 
 
 class Noise:
-    """The streams in use. The position within the serial one is kept by the engine."""
+    """The streams in use.
 
-    def __init__(self, streams: Streams, seeded: bool) -> None:
-        self.streams, self.seeded = streams, seeded
+    Attributes:
+        position: Of the serial stream after the last finished evaluation, or None at its start.
+        moving: Whether a loop is drawing from it, so that `position` is behind.
+    """
+
+    def __init__(self, streams: Streams, seeded: bool, position: Position | None = None) -> None:
+        self.streams, self.seeded, self.position, self.moving = streams, seeded, position, False
 
     @property
     def seed(self) -> int | None:
@@ -55,10 +99,9 @@ class Noise:
         return self.streams.key if self.seeded else None
 
     @cached_property
-    def serial_seeds(self) -> "Seeds":
-        """They count the children that the target takes with `rng.spawn`."""
-        return self.streams.serial()
-
-    @cached_property
     def generator(self) -> "np.random.Generator":
-        return self.serial_seeds.generator()
+        return self.streams.serial(self.position)
+
+    def renewed(self) -> "Noise":
+        """Return streams that no evaluation has used."""
+        return Noise(Streams(self.streams.key, self.streams.attempt + 1), self.seeded)

@@ -5,121 +5,118 @@ order in which those return, so the answer is the same on any executor.
 """
 
 import concurrent.futures
+import contextlib
 import queue
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from typing import Any
 
 import numpy as np
 
-from rmcore import _arguments
 from rmcore._arguments import FloatArray
-from rmcore._core import solve as core
+from rmcore._solve import own_noise
 from rmcore._solve.chunks import Chunks
-from rmcore._solve.state import Batch, NotANumber, State
+from rmcore._solve.simulator import Simulator
+from rmcore._solve.state import Batch, NotANumber, Sample, State
 from rmcore._solve.worker import Chunk, Job, Outcome
 
 MOST_PENDING = 4096
 PAUSE_EVERY = 0.5  # seconds
 GRACE = 0.5  # seconds for which a failed run waits for the tasks already running
+MOST_VETTED = 64  # chunks; a yes-or-no g shows noise of its own only now and then
 
 
-def check_executor(executor: object, g: Any, args: tuple[Any, ...]) -> None:
+def check_executor(executor: object, simulator: Simulator) -> None:
     if not isinstance(executor, Executor):
         hint = "; for a Dask client, pass client.get_executor()" * hasattr(executor, "get_executor")
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}{hint}"
         )
-    if not _arguments.takes_rng(g, 1 + len(args)):
-        raise TypeError(
-            "with an executor, g must have a parameter named rng and draw all its noise from it: "
-            "a generator of g's own is copied into each worker, where it repeats its noise and "
-            "makes the interval falsely narrow"
-        )
+    if not (simulator.takes_rng or simulator.takes_seed):
+        raise TypeError(own_noise.REFUSAL.format(""))
 
 
 class Pool:
-    def __init__(
-        self,
-        executor: Executor,
-        state: State,
-        g: Any,
-        args: tuple[Any, ...],
-        vectorized: bool,
-        pause: Callable[[], None],
-    ) -> None:
-        self._executor, self._state, self._pause = executor, state, pause
-        self._job = Job(g, args, state.noise.streams, state.problem.integer, vectorized)
-        self._unsent = Chunks(vectorized)
+    def __init__(self, state: State, simulator: Simulator, executor: Executor) -> None:
+        self._executor, self._state, self._simulator = executor, state, simulator
+        self._unsent = Chunks(simulator.vectorized)
         self._pending: dict[Future[Outcome], range] = {}
         self._returned: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._overflows: dict[int, NotANumber] = {}  # by row, until their turn tells their sign
         self._next_pause = time.monotonic() + PAUSE_EVERY
         self._raised_at: int | None = None
+        self._to_vet = MOST_VETTED
 
-    def run(self) -> NotANumber | None:
+    def run(self, pause: Callable[[], None]) -> NotANumber | None:
         state = self._state
-        while len(x := core.next_points(state.engine)):
-            batch = self._open(x)
+        while not state.done() and len(x := state.engine.next_points()):
+            if (batch := self._open(x)) is None:
+                state.renew_noise()
+                continue
+            patience: float | None = GRACE
             try:
-                nan = self._evaluate(batch)
+                nan = self._evaluate(batch, pause)
+                if not nan:
+                    patience = None  # to drop the slow ones when time is up would bias the root
             finally:
-                self._abandon(batch)
-                self._record(batch)
+                self._abandon(batch, patience)
+                late = self._record(batch)
                 if self._raised_at is not None:
                     state.note_error(self._raised_at)
-            if nan:
-                return nan
+            if nan or late:
+                return nan or late
+            if state.batch is not None:
+                state.renew_noise()
         return None
 
-    def _open(self, x: FloatArray) -> Batch:
-        """Start a batch with whatever an earlier run had finished of it."""
-        state = self._state
-        batch = Batch(state.engine.evaluations(), x, np.full_like(x, np.nan))
+    def _open(self, x: FloatArray) -> Batch | None:
+        """Start a batch with whatever an earlier run had finished of it, if it is the same."""
+        state, rows = self._state, len(x)
+        y = np.full((rows, *self._simulator.shape), np.nan)
+        batch = Batch(state.engine.evaluations(), x, y, np.zeros(rows, bool))
         if state.batch is not None:
-            kept = state.batch.after(batch.first).y[: len(x)]
-            batch.y[: len(kept)] = kept
+            kept = state.batch.after(batch.first)
+            size = min(rows, len(kept.x))
+            same = np.array_equal(kept.x[:size], x[:size]) and kept.y.shape[1:] == y.shape[1:]
+            if not same or kept.finished[size:].any():
+                return None
+            batch.y[:size], batch.finished[:size] = kept.y[:size], kept.finished[:size]
         state.batch = batch
+        self._overflows.clear()
         return batch
 
-    def _evaluate(self, batch: Batch) -> NotANumber | None:
-        self._unsent.start(batch)
-        overflows: dict[int, NotANumber] = {}
-        while self._unsent or self._pending:
+    def _evaluate(self, batch: Batch, pause: Callable[[], None]) -> NotANumber | None:
+        self._unsent.start(batch.finished)
+        while (self._unsent or self._pending) and self._state.time_left > 0:
             while self._unsent and len(self._pending) < MOST_PENDING and self._returned.empty():
                 self._send(batch)
             if time.monotonic() >= self._next_pause:
-                self._record(batch)
-                self._pause()
+                if nan := self._record(batch):
+                    return nan
+                pause()
                 self._next_pause = time.monotonic() + PAUSE_EVERY
             try:
                 future = self._returned.get(timeout=PAUSE_EVERY / 4)
             except queue.Empty:
                 continue
-            if (row := self._receive(batch, future)) is not None:
-                nan = NotANumber(batch.x[row].ravel().tolist(), future.result().cause)
-                if self._job.vectorized or not isinstance(nan.cause, OverflowError):
-                    return nan
-                overflows[row] = nan
-        for row, nan in sorted(overflows.items()):
-            self._record(batch)  # its sign depends on the observations before it
-            if (infinity := self._state.as_infinity(nan)) is None:
+            if nan := self._receive(batch, future):
                 return nan
-            batch.y[row] = infinity
         return None
 
     def _send(self, batch: Batch) -> None:
-        rows = self._unsent.next()
+        state, rows = self._state, self._unsent.next()
+        job = Job(self._simulator, state.noise.streams, not state.random, self._to_vet > 0)
+        self._to_vet -= 1
         x = batch.x[rows.start : rows.stop]
-        chunk = Chunk(self._job, batch.first + rows.start, x, self._unsent.call_rows)
-        future = self._executor.submit(chunk)
+        future = self._executor.submit(
+            Chunk(job, batch.first + rows.start, x, self._unsent.call_rows)
+        )
         self._pending[future] = rows
         future.add_done_callback(self._returned.put)
 
-    def _receive(self, batch: Batch, future: Future[Outcome]) -> int | None:
-        """Store a chunk's observations. Return the row that gave NaN, if one did."""
+    def _receive(self, batch: Batch, future: Future[Outcome]) -> NotANumber | None:
         rows, outcome = self._pending[future], future.result()
-        done = _store(batch, rows, outcome)
+        nan, done = self._store(batch, rows, outcome), len(outcome.y)
         del self._pending[future]
         if (error := outcome.error) is not None:
             if error.__traceback__ is None:
@@ -128,33 +125,70 @@ class Pool:
                 self._raised_at = batch.first + rows[done]
             raise error
         self._unsent.returned(rows, done, outcome.seconds, outcome.worker)
-        missing = np.argwhere(np.isnan(outcome.y))
-        return rows[int(missing[0, 0])] if len(missing) else None
+        return nan
 
-    def _abandon(self, batch: Batch) -> None:
+    def _store(self, batch: Batch, rows: range, outcome: Outcome) -> NotANumber | None:
+        """Take in a chunk's observations. Return a NaN among them that ends the run."""
+        state, vectorized = self._state, self._simulator.vectorized
+        if not len(outcome.y):
+            return None
+        if outcome.drew:
+            state.note_random()
+        if outcome.cleared:
+            self._to_vet = 0
+        at = slice(rows.start, rows.start + len(outcome.y))
+        failed = np.isnan(outcome.y).reshape(len(outcome.y), -1).any(axis=1)
+        overflowed = isinstance(outcome.cause, OverflowError) and not vectorized
+        batch.y[at] = outcome.y
+        batch.finished[at] = ~failed | (state.omit and not overflowed)
+        call = slice(self._unsent.call_rows)
+        x, first = batch.x[at][call], batch.first + at.start
+        state.keep(Sample(first, state.noise.streams, None, vectorized, x, outcome.y[call]))
+        if batch.finished[at].all():
+            return None
+        row = rows[int(failed.argmax())]
+        nan = NotANumber(batch.x[row].ravel().tolist(), outcome.cause)
+        if not overflowed:
+            return nan
+        self._overflows[row] = nan
+        return None
+
+    def _abandon(self, batch: Batch, patience: float | None) -> None:
         """Cancel the tasks that have not started, and keep what the others finish in time."""
-        started = [future for future in self._pending if not future.cancel()]
+        pending, self._pending = self._pending, {}
         try:
-            if started:
-                concurrent.futures.wait(started, timeout=GRACE)
+            # Dask never says that a task is running, and would cancel that too.
+            if any(future.running() for future in pending):
+                concurrent.futures.wait([each for each in pending if not _cancel(each)], patience)
+            elif pending:
+                concurrent.futures.wait(pending, patience or GRACE)
         finally:
-            for future in started:
-                if future.done() and future.exception() is None:
-                    _store(batch, self._pending[future], future.result())
+            for future, rows in pending.items():
+                if not future.done():
+                    _cancel(future)
+                elif not future.cancelled() and future.exception() is None:
+                    self._store(batch, rows, future.result())
 
-    def _record(self, batch: Batch) -> None:
+    def _record(self, batch: Batch) -> NotANumber | None:
         """Give the engine the rows that are finished and next in turn."""
-        engine = self._state.engine
-        waiting = batch.after(engine.evaluations())
-        finished = waiting.finished()
-        if finished.all():
-            core.record(engine, waiting.x, waiting.y, self._job.vectorized)
-            self._state.batch = None
-        elif not self._job.vectorized:  # a vectorized batch, if resumed, must be cut as before
-            ready = finished.argmin()
-            core.record(engine, waiting.x[:ready], waiting.y[:ready], False)
+        state, vectorized = self._state, self._simulator.vectorized
+        while state.batch is not None:
+            waiting = batch.after(state.engine.evaluations())
+            if waiting.finished.all():
+                state.record(waiting.x, waiting.y, vectorized)
+                state.batch = None
+            elif not vectorized:  # a vectorized batch, if resumed, must be cut as before
+                ready = int(waiting.finished.argmin())
+                state.record(waiting.x[:ready], waiting.y[:ready])
+                nan = self._overflows.pop(waiting.first - batch.first + ready, None)
+                if nan and state.absorbs(nan):
+                    continue
+                return nan
+            break
+        return None
 
 
-def _store(batch: Batch, rows: range, outcome: Outcome) -> int:
-    batch.y[rows.start : rows.start + len(outcome.y)] = outcome.y
-    return len(outcome.y)
+def _cancel(future: Future[Outcome]) -> bool:
+    with contextlib.suppress(NotImplementedError):  # Parsl's answer
+        return future.cancel()
+    return False

@@ -1,13 +1,13 @@
 """One run of a Solver: evaluations until it is done, with saves and progress in the pauses."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rmcore._progress import Progress
-from rmcore._solve.formatting import standing
-from rmcore._solve.result import SolveResult
-from rmcore._solve.serial import run_serially
+from rmcore._solve import messages
+from rmcore._solve.report import Report
+from rmcore._solve.serial import Serial
+from rmcore._solve.simulator import Simulator
 from rmcore._solve.state import NotANumber, State
 
 if TYPE_CHECKING:
@@ -18,50 +18,55 @@ if TYPE_CHECKING:
 
 def run(
     state: State,
-    g: Callable[..., Any],
-    args: tuple[Any, ...],
-    vectorized: bool,
+    simulator: Simulator,
     executor: "Executor | None",
     checkpoint: "Checkpoint | None",
     bar: Progress,
-) -> NotANumber | None:
+) -> tuple[NotANumber | None, OSError | None]:
+    """Return the NaN that ended the run, and why its last save failed, if they did."""
+
     def pause() -> None:
         if checkpoint is not None:
             checkpoint.save_if_due(state)
         _show(state, bar)
 
-    error = None
     try:
+        state.engine.set_batched(simulator.vectorized or executor is not None)
+        if simulator.takes_seed:
+            state.note_random()
         _show(state, bar)
         if executor is None:
-            nan = run_serially(state, g, args, vectorized, pause)
+            nan = Serial(state, simulator, sampling=checkpoint is not None).run(pause)
         else:
             from rmcore._solve.pool import Pool
 
-            nan = Pool(executor, state, g, args, vectorized, pause).run()
+            nan = Pool(state, simulator, executor).run(pause)
         if nan:
             state.renew_noise()  # the same random numbers would give the same NaN
         _show(state, bar)
-        return nan
-    except BaseException as raised:
-        error = raised
-        if isinstance(raised, KeyboardInterrupt):
-            result = SolveResult(state, traced=False)
-            raised.add_note(f"solve was stopped. {result.message}")
+    except BaseException as error:
+        failure = checkpoint and checkpoint.finish(state)
+        if failure and str(failure) != str(error):
+            error.add_note(f"The last save failed too: {failure}")
+        if isinstance(error, KeyboardInterrupt):
+            error.add_note(
+                f"The run was stopped. {messages.explain(Report.of(state.engine), state)}"
+            )
         raise
-    finally:
-        if checkpoint is not None:
-            checkpoint.finish(state, error)
-        del error  # its traceback holds this frame
+    return nan, checkpoint.finish(state) if checkpoint else None
 
 
 def _show(state: State, bar: Progress) -> None:
-    if not bar.visible:
+    if not bar.due(force=state.engine.done()):
         return
-    result = SolveResult(state, traced=False)
-    done, total = result.function_calls, state.engine.budget()
+    report = Report.of(state.engine)
+    done, total = state.function_calls, state.engine.budget()
+    note = report.standing(state.problem.unknowns)
     if state.engine.done():
         total = done
-    elif 0 < result.evaluations_needed < math.inf:
-        total = min(total, done + int(result.evaluations_needed))
-    bar.update(done, max(done, total), standing(result))
+    elif report.only_floor:
+        total = state.engine.floor()
+        note += "; precise enough, and only looking for rare outcomes: a max_evals would end it"
+    elif 0 < report.evaluations_needed < math.inf:
+        total = min(total, done + int(report.evaluations_needed))
+    bar.update(done, max(done, total), note)

@@ -1,6 +1,9 @@
 """Everything that a Solver knows, and the rules for keeping it whole when a run is cut short."""
 
-from dataclasses import dataclass
+import math
+import time
+from collections import deque
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,8 +11,11 @@ from numpy.typing import NDArray
 
 from rmcore._arguments import FloatArray
 from rmcore._core import solve as core
-from rmcore._solve.noise import Noise, Streams, draw_key
+from rmcore._solve.digest import digest
+from rmcore._solve.noise import Noise, Position, Streams, draw_key
 from rmcore._solve.problem import Goal, Problem
+
+MOST_SAMPLES, LARGEST_SAMPLE = 8, 4096  # calls kept for replay, and numbers in one
 
 
 class NotANumber(NamedTuple):
@@ -20,42 +26,56 @@ class NotANumber(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Points out with an executor, from evaluation `first` on. `y` is NaN until they return.
+    """Points out with an executor, from evaluation `first` on.
 
-    The engine must have them in order, so those that return early wait here.
+    The engine must have them in order, so those that return early wait here. A row of `y` that is
+    finished and holds a NaN is a failed run.
     """
 
     first: int
     x: FloatArray
     y: FloatArray
-
-    def finished(self) -> NDArray[np.bool_]:
-        missing = np.isnan(self.y)
-        return np.logical_not(missing if missing.ndim == 1 else missing.any(axis=1))
+    finished: NDArray[np.bool_]
 
     def after(self, evaluations: int) -> "Batch":
         told = evaluations - self.first
-        return Batch(evaluations, self.x[told:], self.y[told:])
+        return Batch(evaluations, self.x[told:], self.y[told:], self.finished[told:])
 
 
-def engine_type(unknowns: int) -> type[core.ScalarEngine] | type[core.SystemEngine]:
-    return core.ScalarEngine if unknowns == 1 else core.SystemEngine
+class Sample(NamedTuple):
+    """One call of g, with all that it takes to make it again."""
+
+    first: int
+    streams: Streams
+    position: Position | None  # None for a call that had a stream of its own
+    vectorized: bool
+    x: FloatArray
+    y: FloatArray
 
 
 @dataclass
 class State:
     problem: Problem
-    engine: core.ScalarEngine | core.SystemEngine
+    engine: core.Engine
     noise: Noise
+    omit: bool = False  # nan_policy
+    reported: bool = False  # whether g returns a standard error too
+    random: bool = False  # whether g is known to draw random numbers
+    max_time: float = math.inf
     batch: Batch | None = None
     failed_at: int | None = None  # the evaluation that raised last
-    args: tuple[Any, ...] | None = None  # of the latest run in this process
     known_digest: str | None = None  # of the args
+    g_digests: list[str] = field(default_factory=list)  # as the latest run found it, and left it
+    samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=MOST_SAMPLES))
+    # The rest is not saved.
+    g: object = None  # of the latest run, as are the args
+    args: tuple[Any, ...] | None = None
     overflow: BaseException | None = None  # the latest that was read as an infinity
+    started: float = field(default_factory=time.monotonic)
 
     @classmethod
     def new(cls, problem: Problem, goal: Goal, rng: object, trace: bool) -> Self:
-        engine = engine_type(len(problem.start)).create(*problem, goal, trace)
+        engine = core.Engine.create(*problem[:7], goal, trace, bool(problem.unknowns.shape))
         return cls(problem, engine, Noise(Streams(draw_key(rng)), seeded=rng is not None))
 
     @property
@@ -63,15 +83,24 @@ class State:
         return Goal(*self.engine.goal())
 
     @property
+    def time_left(self) -> float:
+        return self.started + self.max_time - time.monotonic()
+
+    def done(self) -> bool:
+        if self.time_left <= 0 and self.batch is None and not self.engine.done():
+            self.engine.expire()
+        return self.engine.done()
+
+    @property
     def function_calls(self) -> int:
         batch, told = self.batch, self.engine.evaluations()
-        return told if batch is None else told + int(batch.after(told).finished().sum())
+        return told if batch is None else told + int(batch.after(told).finished.sum())
 
     @property
     def args_digest(self) -> str | None:
         """None until the first run. It is made on demand, since large args take time."""
         if self.known_digest is None and self.args is not None:
-            self.known_digest = _digest(self.args)
+            self.known_digest = digest(self.args)
         return self.known_digest
 
     def use_args(self, args: tuple[Any, ...]) -> None:
@@ -79,7 +108,7 @@ class State:
             return
         if self.function_calls == 0:
             self.known_digest = None
-        elif self.args_digest is not None and self.args_digest != _digest(args):
+        elif self.args_digest is not None and self.args_digest != digest(args):
             raise ValueError(
                 "args differ from those of this Solver's earlier run, so the observations would "
                 "mix two problems; pass the same args, or make a new Solver"
@@ -93,18 +122,29 @@ class State:
         if self.function_calls:
             self.renew_noise()
         self.noise = Noise(Streams(key, self.noise.streams.attempt), seeded=True)
-        self.engine.set_position(None)
 
-    def as_infinity(self, nan: NotANumber) -> float | None:
-        """Return the next observation, if it overflowed where the search can tell its sign."""
-        if not isinstance(nan.cause, OverflowError) or not isinstance(
-            self.engine, core.ScalarEngine
-        ):
-            return None
-        if not (sign := self.engine.overflow_sign(nan.x[0])):
-            return None
-        self.overflow = nan.cause
-        return sign * np.inf
+    def note_random(self) -> None:
+        self.random = True
+        self.engine.set_random(True)
+
+    def keep(self, sample: Sample) -> None:
+        if 0 < sample.y.size <= LARGEST_SAMPLE and not np.isnan(sample.y).all():
+            self.samples.append(sample._replace(x=sample.x.copy(), y=sample.y.copy()))
+
+    def absorbs(self, nan: NotANumber) -> bool:
+        """Tell the engine of an overflow whose sign it knows, or else of a run to be omitted."""
+        if isinstance(nan.cause, OverflowError) and self.engine.tell_overflow(np.array(nan.x)):
+            self.overflow = nan.cause
+            return True
+        if self.omit:
+            self.engine.tell_failure()
+        return self.omit
+
+    def record(self, x: FloatArray, y: FloatArray, one_call: bool = False) -> None:
+        """Tell the engine rows of a batch."""
+        reported = y.size > len(y) * self.problem.equations.size
+        if self.engine.tell(x, y, reported, one_call, True) is not None:
+            raise ValueError("the batch holds a point that is outside the bounds")
 
     def note_error(self, evaluation: int) -> None:
         """An evaluation that raised is retried with the same random numbers, so that a passing
@@ -116,17 +156,7 @@ class State:
 
     def renew_noise(self) -> None:
         """Move to streams that no evaluation has used, and record what was waiting its turn."""
-        key, attempt = self.noise.streams
-        self.noise = Noise(Streams(key, attempt + 1), self.noise.seeded)
-        self.engine.set_position(None)
-        self.failed_at = None
+        self.noise, self.failed_at = self.noise.renewed(), None
         if self.batch is not None:
             waiting, self.batch = self.batch.after(self.engine.evaluations()), None
-            finished = waiting.finished()
-            core.record(self.engine, waiting.x[finished], waiting.y[finished], False)
-
-
-def _digest(args: tuple[Any, ...]) -> str:
-    from rmcore._solve.digest import digest
-
-    return digest(args)
+            self.record(waiting.x[waiting.finished], waiting.y[waiting.finished])

@@ -137,10 +137,9 @@ def test_threads_may_share_a_solver():
 def test_no_uninitialised_object_can_be_used():
     with pytest.raises(AttributeError):
         rm.Solver.__new__(rm.Solver).ask()
-    for engine in (_core.solve.Engine, _core.solve.ScalarEngine, _core.solve.SystemEngine):
-        for base in engine.__mro__:
-            with pytest.raises(TypeError):
-                base.__new__(engine)
+    for base in _core.solve.Engine.__mro__:
+        with pytest.raises(TypeError):
+            base.__new__(_core.solve.Engine)
 
 
 @pytest.mark.parametrize(("x0", "memory"), [(1.0, 0), (1.0, 0.9), ([1.0, 2.0], 0)])
@@ -153,7 +152,7 @@ def test_any_one_field_of_the_core_may_be_damaged_without_a_crash(x0, memory):
 
     solver.run(g, max_evals=500, throw=False)
     engine = solver._state.engine
-    fields, refused = engine.save()[0], 0
+    fields, refused = engine.save(), 0
     for name, value in fields.items():
         if isinstance(value, np.ndarray):
             wrong = [value[1:], value[:0], np.tile(value, 2), np.full_like(value, np.nan)]
@@ -168,7 +167,7 @@ def test_any_one_field_of_the_core_may_be_damaged_without_a_crash(x0, memory):
                 continue
             loaded.report()
             for _ in range(5):
-                x = loaded.ask_many(100)
-                loaded.tell_many(x, x)
+                x = loaded.ask(100)
+                loaded.tell(x, x, False, True, False)
             loaded.report()
     assert refused > len(fields)

@@ -45,7 +45,8 @@ def test_direction_and_scale_do_not_matter(factor):
 def test_a_target_without_noise_is_solved_to_full_precision(g, x0, root):
     result = rm.solve(g, x0)
     assert result.root == pytest.approx(root, rel=1e-13)
-    assert result.function_calls < 600
+    assert result.function_calls == 1000  # the floor
+    assert rm.solve(g, x0, max_evals=1000).function_calls < 200
 
 
 def test_a_target_that_reseeds_itself_is_said_to_have_no_noise():
@@ -179,6 +180,7 @@ def test_integer_targets_get_integers_within_inclusive_bounds(vectorized):
 
 
 @pytest.mark.parametrize("x0", [None, 0, 3.01])
+@pytest.mark.filterwarnings("ignore:.*sure to lie on each side")
 def test_the_target_is_called_strictly_inside_the_bounds(x0):
     result = rm.solve(line, x0, bounds=(0, 3.01), rng=0, trace=True, throw=False)
     assert 0 < result.trace.x.min() <= result.trace.x.max() < 3.01
@@ -209,7 +211,7 @@ def test_what_numpy_would_call_nan_becomes_the_cause(g, cause):
         (lambda x, rng: line(x, rng), {"bounds": (0, 2)}, "no root in the bounds"),
         (lambda x, rng: rng.standard_normal(), {}, "No dependence on x"),
         (lambda x, rng: math.tanh(x) + 2 + rng.standard_normal(), {}, "No root"),
-        (lambda x, rng: line(x, rng), {"max_evals": 3}, "budget was too small"),
+        (lambda x, rng: line(x, rng), {"max_evals": 1}, "budget was too small"),
     ],
 )
 def test_each_failure_names_its_cause(g, options, words):

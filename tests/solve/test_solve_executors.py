@@ -19,7 +19,6 @@ import pytest
 
 import rmcore as rm
 from rmcore._solve import chunks, pool, worker
-from rmcore._solve.state import Batch
 from solve_simulators import broken, kills_its_process_once, line
 
 
@@ -143,7 +142,7 @@ def test_chunks_suit_the_pace_and_the_workers(seconds, sizes):
     unsent = chunks.Chunks(vectorized=False)
     for seen in range(8):
         unsent.returned(range(1), 1, seconds, seen)
-    unsent.start(Batch(0, np.zeros(40), np.full(40, np.nan)))
+    unsent.start(np.zeros(40, bool))
     assert [len(unsent.next()) for _ in sizes] == sizes
     assert not unsent
 
