@@ -169,7 +169,7 @@ class NewtonBlock {
       for (std::uint64_t bits = stood[word]; bits != 0; bits &= bits - 1) {
         const std::size_t i = 64 * word + static_cast<std::size_t>(std::countr_zero(bits));
         if (first + i >= end) break;  // it only fills the last vector
-        if (k > 2 && !std::isnan(roots[i]) && states_[States::steps][first + i] != fallen_back)
+        if (k >= 2 && !std::isnan(roots[i]) && states_[States::steps][first + i] != fallen_back)
             [[likely]] {
           finish(first + i, roots[i], Status::converged, f[i]);
         } else {

@@ -47,7 +47,7 @@ struct Pass {
   Column low, high;
   const double *f, *slope;
   // For a driver that keeps the whole history: a bit for each column that stood still, unless its
-  // `steps` are NaN; and past the first steps, its root if it has converged, or else NaN.
+  // `steps` are NaN; and past the first two steps, its root if it has converged, or else NaN.
   std::uint64_t* stood = nullptr;
   double* roots = nullptr;
 
@@ -109,7 +109,7 @@ RMCORE_INLINE bool step_as(int k, States states, const Pass pass, const NewtonOp
       const std::size_t lane = i - pass.first;
       const unsigned stood = lanes::set_lanes(unless(moves, steps <= lanes::splat<L>(pass.k)));
       pass.stood[lane / 64] |= std::uint64_t{stood} << lane % 64;
-      if (k <= 2) continue;
+      if (k < 2) continue;
       const Decision<L> decision = before.judge(k, step, options);
       lanes::store(pass.roots + lane, select(decision.converged, decision.next,
                                              lanes::splat<L>(detail::not_a_number<>)));
