@@ -167,7 +167,7 @@ def newton(
     if kind == "python" and type(start) is float and bounds is None and params is _NO_PARAMS:
         shape, low, high = None, _LOWEST, _HIGHEST
     else:
-        params = _parameters(params, x0, bounds)
+        params = _parameters(f, params, x0, bounds)
         shape, start, low, high = problems = _problems(f, kind, start, bounds, params)
         args = params + args if kind == "python" and not shape else args
 
@@ -284,13 +284,15 @@ def _kind(f: Any, fprime: Any, has_arguments: bool) -> str:
     return "python"
 
 
-def _parameters(params: Any, x0: object, bounds: Any) -> tuple[Any, ...]:
+def _parameters(f: Any, params: Any, x0: object, bounds: Any) -> tuple[Any, ...]:
+    """Also check that all inputs with a value for each problem have the same labels."""
     if len(_arguments.extra_args(params, "params")) > _arguments.MAX_PARAMS:
         raise ValueError(f"params holds {len(params)} values; the limit is {_arguments.MAX_PARAMS}")
-    if not params and type(x0) is float:
+    labelled = f._labelled if isinstance(f, _Formula) else {}
+    if not params and not labelled and type(x0) is float:
         return ()
     named = {f"params[{i}]": value for i, value in enumerate(params)}
-    _arguments.check_labels({"x0": x0, **named, **_arguments.named_bounds(bounds)})
+    _arguments.check_labels({"x0": x0, **named, **labelled, **_arguments.named_bounds(bounds)})
     return tuple(_parameter(value, name) for name, value in named.items())
 
 

@@ -97,6 +97,9 @@ def test_pandas_inputs_are_never_paired_against_their_labels():
     ):
         with pytest.raises(ValueError, match="different labels"):
             rm.newton(f, **({"x0": 0.0} | options))
+    for options in ({"x0": b}, {"x0": 1.0, "bounds": (0, b)}):
+        with pytest.raises(ValueError, match="different labels"):
+            rm.newton(Polynomial([-a, 1]), **options)
     assert rm.newton(f, 0.0, params=(a, b.reindex(a.index))).root.tolist() == [11, 22]
     assert rm.newton(f, 0.0, params=(a, b.to_numpy())).root.tolist() == [21, 12]
 
