@@ -50,31 +50,30 @@ RobbinsMonroResult<T> run(G& g, T x0, RobbinsMonroOptions<Schedule>& options) {
   const Bounds<T> bounds = round_inward(options.bounds, x0);
   RobbinsMonroSums<> sums;  // in floats they would lose their last terms on a long run
   T x = x0;
-  for (std::int64_t k = 1, pause_at = 1;; ++k) {
-    const auto size = static_cast<double>(options.schedule(k));
-    if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, x, k - 1, k - 1);
-    // Left to keep x over the call, the compiler would also pass it by way of where it is kept.
-    const volatile T kept = x;
-    const auto y = static_cast<T>(g(T{x}));
-    x = kept;
-    const T next = step(x, y, size, !is_plain && plan.bounded, [&] { return bounds; });
-    if (accept(x, next, y, is_plain ? 0 : plan.ftol) == 0) {
-      return Judge::stopped(x0, x, y, k, plan.ftol);
-    }
-    sums.batch += y;
-    if (!is_plain && plan.average) sums.offsets += x - sums.origin;
-    if (k == pause_at) [[unlikely]] {
-      plan.note(k, size);
-      pause(k, plan, [&](const auto& update) { update(sums, double{x}, double{y}); });
-      if (k == plan.steps) {
-        const Judge judge(plan);
-        auto result = judge.finished({x0, x, y, bounds, sums});
-        result.late_mean = judge.late_mean(sums);
-        return result;
+  T y{};
+  for (std::int64_t k = 0; k < plan.steps;) {
+    double size = 0;
+    for (const std::int64_t pause_at = plan.next_pause(k + 1); k < pause_at;) {
+      size = static_cast<double>(options.schedule(++k));
+      if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, x, k - 1, k - 1);
+      // Left to keep x over the call, the compiler would also pass it by way of where it is kept.
+      const volatile T kept = x;
+      y = static_cast<T>(g(T{x}));
+      x = kept;
+      const T next = step(x, y, size, !is_plain && plan.bounded, [&] { return bounds; });
+      if (accept(x, next, y, is_plain ? 0 : plan.ftol) == 0) {
+        return Judge::stopped(x0, x, y, k, plan.ftol);
       }
-      pause_at = plan.next_pause(k + 1);
+      sums.batch += y;
+      if (!is_plain && plan.average) sums.offsets += x - sums.origin;
     }
+    plan.note(k, size);
+    pause(k, plan, [&](const auto& update) { update(sums, double{x}, double{y}); });
   }
+  const Judge judge(plan);
+  RobbinsMonroResult<T> result = judge.finished({x0, x, y, bounds, sums});
+  result.late_mean = judge.late_mean(sums);
+  return result;
 }
 
 }  // namespace run_steps
