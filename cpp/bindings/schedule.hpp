@@ -38,14 +38,13 @@ class Schedule {
   Kind kind_;
 };
 
-/// Gives a schedule's steps for k = 1, 2, ... in turn, up to `last`. Most are cheaper by the block,
+/// Gives a schedule's steps for k = 1, 2, ... in turn, up to `last`. They are cheaper by the block,
 /// but a Python function is not asked ahead: its steps may depend on how the run has gone.
 class StepByStep {
  public:
   StepByStep(const Schedule& schedule, std::int64_t last) : schedule_(&schedule), last_(last) {}
 
   RMCORE_INLINE double operator()(std::int64_t k) {
-    if (const auto* harmonic = std::get_if<Harmonic>(&schedule_->kind())) return (*harmonic)(k);
     if (next_ == count_) refill(k);
     return steps_[next_++];
   }
@@ -62,7 +61,7 @@ class StepByStep {
   std::int64_t last_;
   std::size_t next_ = 0;
   std::size_t count_ = 0;
-  std::array<double, 64> steps_;
+  std::array<double, 256> steps_;
 };
 
 }  // namespace rmcore::bindings

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator
 from functools import partial
-from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +17,9 @@ from rmcore._progress import Progress
 from rmcore._result import STATUSES, PerProblem, Result, Status, Trace, raise_on_failure
 from rmcore.targets import _BUILTIN, Samples, _Formula
 
-# The schedule, steps, ftol, average, threads, what makes a progress bar, and room for a trace.
+# The schedule, steps, ftol, average, what makes a progress bar, threads, and room for a trace.
 Plan: TypeAlias = tuple[
-    schedules._Description, int, float, bool, int, Callable[[float], object],
+    schedules._Description, int, float, bool, Callable[[int], object], int,
     FloatArray | None, FloatArray | None,
 ]  # fmt: skip
 # The mean of g in the second half and its standard error, for the run where it is largest.
@@ -69,13 +68,17 @@ def _explain(late_mean: LateMean, status: Status, x: Any, steps: int) -> str:
     return _MESSAGES[status].format(x=x, steps=steps, next_step=steps + 1, late=late)
 
 
-def _progress_bar(total: float, show: bool | None = None) -> Generator[None, int | None, None]:
+def _progress_bar(total: int, show: bool | None = None) -> Generator[None, int | None, None]:
     """Show each count of steps that it is sent. None says that the work is done."""
     with Progress(show, "robbins_monro", "steps") as bar:
         while (done := (yield)) is not None:
-            bar.update(done, int(total))
+            bar.update(done, total)
         bar.finish()
     yield
+
+
+_NO_ARGS = ()
+_PLAIN = Result, STATUSES, _explain, _progress_bar  # what `run_plain` needs of this module
 
 
 def robbins_monro(
@@ -121,44 +124,24 @@ def robbins_monro(
     Raises:
         ConvergenceError: A run diverged, stalled, missed `ftol` or met a non-finite value.
     """
-    # The checks below take as long as 30 steps on a Python g, so the plainest calls skip them.
     if (
-        type(g) is FunctionType
-        and (code := g.__code__).co_argcount == 1
-        and not (code.co_kwonlyargcount or g.__dict__ or trace)
-        and bounds is rng is threads is progress is None
-        and args == ()
+        bounds is rng is threads is progress is None
+        and args is _NO_ARGS
+        and trace is False
         and type(schedule) in schedules._BUILTIN
-        and type(x0) in (float, int)
-        and -1e300 < x0 < 1e300  # type: ignore[operator]
-        and (max_iter is None or (type(max_iter) is int and 0 < max_iter < 10**9))
-        and (ftol is None or (type(ftol) is float and 0 < ftol < 1e300))
     ):
-        steps, law = max_iter or DEFAULT_STEPS, schedule._law  # type: ignore[union-attr]
-        (last, highest, taken, _, root), late_mean, _, cause = _core.run_python(
-            ((), x0, -math.inf, math.inf),  # type: ignore[arg-type]
-            (law, steps, ftol or 0.0, bool(average), 0, _progress_bar, None, None),
-            g, (), None,
-        )  # fmt: skip
-        calls = taken + (taken < steps)
-        explain = MethodType(_explain, late_mean)
-        result = Result(last, STATUSES[highest], taken, calls, explain, None, root)
-    else:
-        result, highest, cause = _checked_run(
-            g, x0, schedule, max_iter, ftol, average, bounds, args, rng, trace, threads, progress
-        )
-    if throw and highest > _batch.NO_FAILURE:
-        raise_on_failure(result, cause)
-    del cause  # its traceback leads back to this frame, which would keep the result alive
-    return result
+        law = schedule._law  # type: ignore[union-attr]
+        steps = DEFAULT_STEPS if max_iter is None else max_iter
+        plain = _core.run_plain(g, x0, law, steps, ftol, average, _PLAIN)
+        if type(plain) is Result:
+            return plain
+        if isinstance(plain, tuple):
+            result, cause = plain
+            if throw:
+                raise_on_failure(result, cause)
+            del plain, cause  # as below
+            return result
 
-
-def _checked_run(
-    g: Any, x0: ArrayLike, schedule: schedules.Schedule, max_iter: int | None, ftol: float | None,
-    average: bool, bounds: Any, args: tuple[Any, ...], rng: Any, trace: bool, threads: int | None,
-    progress: bool | None,
-) -> tuple[Result, int, Exception | None]:  # fmt: skip
-    """Also return the highest status, and g's latest error that read as NaN."""
     is_builtin = isinstance(g, _BUILTIN)
     start = _batch.starts(x0, bounds, g._labelled if is_builtin else None)
     _arguments.extra_args(args)
@@ -199,7 +182,7 @@ def _checked_run(
     if progress is not None:
         Progress(progress, "", "")  # refuses a bad value before the run
     bar = partial(_progress_bar, show=progress)
-    plan = sizes, steps, tolerance, bool(average), threads, bar, trace_x, trace_y
+    plan = sizes, steps, tolerance, bool(average), bar, threads, trace_x, trace_y
     outcome, late_mean, shared_calls, cause = _run(problems, plan, g, args, generator)
 
     _, _, iterations, highest, _ = outcome
@@ -209,10 +192,11 @@ def _checked_run(
     path = _trim(trace_x, trace_y, iterations, calls) if trace else None
     if shared_calls and not took_all:
         calls[...] = shared_calls
-    try:
-        return _batch.result(outcome, calls, partial(_explain, late_mean), path), highest, cause
-    finally:
-        del cause  # as above
+    result = _batch.result(outcome, calls, partial(_explain, late_mean), path)
+    if throw and highest > _batch.NO_FAILURE:
+        raise_on_failure(result, cause)
+    del cause  # its traceback leads back to this frame, which would keep the result alive
+    return result
 
 
 def _run(problems: Problems, plan: Plan, g: Any, args: tuple[Any, ...], rng: Any) -> Report:

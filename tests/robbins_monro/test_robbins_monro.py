@@ -109,6 +109,18 @@ def test_a_long_run_fills_its_progress_bar(x0, capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("x0", [1, 4.0])
+@pytest.mark.parametrize(
+    "options", [{}, {"ftol": 1e-6}, {"ftol": 1, "max_iter": 3}, {"average": True}]
+)
+def test_a_plain_call_gives_what_any_other_would(x0, options):
+    options = options | {"schedule": Harmonic(offset=4), "throw": False}
+    plain, other = (
+        rm.robbins_monro(lambda x: x**3 - 5, x0, rng=rng, **options) for rng in (None, 0)
+    )
+    assert repr(plain) == repr(other)
+
+
 def test_starts_bounds_and_parameters_broadcast():
     roots = np.array([[1.0], [2.0]])
     result = rm.robbins_monro(Tanh(roots), np.ones(3), bounds=(0, [9, 8, 7]), schedule=Constant(1))

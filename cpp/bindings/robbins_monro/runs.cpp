@@ -1,14 +1,10 @@
 // Robbins-Monro on each kind of target, for one run or for many.
 #include <functional>
-#include <optional>
 
 #include "bindings/batch.hpp"
 #include "bindings/builtin_target.hpp"
-#include "bindings/c_api.hpp"
 #include "bindings/compiled_target.hpp"
-#include "bindings/python_target.hpp"
-#include "bindings/robbins_monro/stepper.hpp"
-#include "bindings/schedule.hpp"
+#include "bindings/robbins_monro/call.hpp"
 #include "bindings/scratch.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/robbins_monro.hpp"
@@ -26,31 +22,31 @@ double* optional_output(py::handle array) {
   return static_cast<double*>(py::reinterpret_borrow<py::array>(array).mutable_data());
 }
 
-// pybind11's accessors would add a tenth to the time of a short run.
-py::handle item(py::handle tuple, Py_ssize_t i) { return PyTuple_GET_ITEM(tuple.ptr(), i); }
-double number(py::handle tuple, Py_ssize_t i) { return PyFloat_AsDouble(item(tuple, i).ptr()); }
+RunPlan read_plan(const py::tuple& plan) {
+  return {Schedule(plan[0]),
+          plan[1].cast<std::int64_t>(),
+          plan[2].cast<double>(),
+          plan[3].cast<bool>(),
+          plan[4],
+          plan[5].cast<unsigned>(),
+          optional_output(plan[6]),
+          optional_output(plan[7])};
+}
+
+std::size_t count_runs(const py::tuple& shape) {
+  std::size_t runs = 1;
+  for (const py::handle length : shape) runs *= length.cast<std::size_t>();
+  return runs;
+}
 
 /// One call from Python, with a `rmcore._batch.Problems` and a `rmcore._robbins_monro.Plan`.
 /// Each way to run it returns a `rmcore._robbins_monro.Report`.
-class Runs {
+class Runs : RunCall {
   using Many = Batch<std::int64_t>;
 
  public:
-  Runs(py::handle problems, py::handle plan)
-      : problems_(problems),
-        plan_(plan),
-        schedule_(item(plan, 0)),
-        steps_(PyLong_AsLongLong(item(plan, 1).ptr())),
-        trace_x_(optional_output(item(plan, 6))),
-        trace_y_(optional_output(item(plan, 7))) {
-    interrupts_.on_check = [this] {
-      if (!progress_) {
-        progress_ = item(plan_, 5)(static_cast<double>(steps_) * static_cast<double>(runs_));
-        progress_.attr("send")(py::none());
-      }
-      progress_.attr("send")(interrupts_.done());
-    };
-  }
+  Runs(const py::tuple& problems, const py::tuple& given)
+      : RunCall(read_plan(given), count_runs(problems[0])), problems_(problems) {}
 
   py::tuple on_builtin(const py::tuple& description, std::uint64_t seed) {
     Many batch = many();
@@ -67,8 +63,8 @@ class Runs {
   }
 
   py::tuple on_compiled(py::handle compiled) {
-    CompiledTarget prototype(compiled, interrupts_);
-    if (is_one()) return report(alone(prototype, !prototype.needs_gil()));
+    CompiledTarget prototype(compiled, interrupts);
+    if (is_one()) return report(run_one(prototype, x0(), bounds(), prototype.needs_gil()));
     Many batch = many();
     const auto advance = [&](const RobbinsMonroTask& task) {
       CompiledTarget target = prototype;
@@ -81,37 +77,15 @@ class Runs {
   py::tuple on_python(py::handle g, py::handle args, py::handle rng) {
     PythonTarget target(g, args, rng, "g");
     if (!is_one()) return in_lockstep(target);
-    auto paced = [&, pacer = Pacer(interrupts_)](double x) mutable RMCORE_INLINE_LAMBDA {
-      pacer.tick();
-      return target(x);
-    };
-    const RobbinsMonroResult<> result = alone(paced, false);
+    const RobbinsMonroResult<> result = run_one(target, x0(), bounds());
     return report(result, target.cause());
   }
 
  private:
-  [[nodiscard]] bool is_one() const { return PyTuple_GET_SIZE(item(problems_, 0).ptr()) == 0; }
-  [[nodiscard]] double ftol() const { return number(plan_, 2); }
-  [[nodiscard]] bool is_averaged() const { return item(plan_, 3).ptr() == Py_True; }
-  [[nodiscard]] unsigned threads() const { return item(plan_, 4).cast<unsigned>(); }
-
-  template <class G>
-  RobbinsMonroResult<> alone(G& g, bool is_native) {
-    StepByStep sizes(schedule_, steps_);
-    const RobbinsMonroOptions<StepByStep&> options{
-        sizes, steps_, ftol(), is_averaged(), {number(problems_, 2), number(problems_, 3)}};
-    const double x0 = number(problems_, 1);
-    std::optional<py::gil_scoped_release> released;
-    if (is_native && !schedule_.needs_python()) released.emplace();
-    if (trace_x_ == nullptr) return robbins_monro(g, x0, options);
-    std::size_t calls = 0;
-    const auto traced = [&](double x) {
-      trace_x_[calls] = x;
-      return trace_y_[calls++] = g(x);
-    };
-    const auto result = robbins_monro(traced, x0, options);
-    trace_x_[calls] = result.last;
-    return result;
+  [[nodiscard]] bool is_one() const { return py::len(problems_[0]) == 0; }
+  [[nodiscard]] double x0() const { return problems_[1].cast<double>(); }
+  [[nodiscard]] Bounds<> bounds() const {
+    return {problems_[2].cast<double>(), problems_[3].cast<double>()};
   }
 
   template <class Target>
@@ -119,7 +93,7 @@ class Runs {
     const auto advance = run_kernels().advance(target);
     return independently(batch, whole, TargetCost::builtin, [&](const RobbinsMonroTask& task) {
       const bool goes_on = advance(target, task);
-      interrupts_.count(static_cast<std::int64_t>(task.block.count * task.sizes.size()));
+      interrupts.count(static_cast<std::int64_t>(task.block.count * task.sizes.size()));
       return goes_on;
     });
   }
@@ -127,10 +101,10 @@ class Runs {
   py::tuple independently(Many& batch, const RobbinsMonroJob& whole, TargetCost cost,
                           const std::function<bool(const RobbinsMonroTask&)>& advance) {
     const auto fill = [&](std::int64_t k, std::span<double> sizes) {
-      schedule_.fill(k, sizes);
+      plan.schedule.fill(k, sizes);
       return true;
     };
-    const Execution execution = interrupts_.execution(threads());
+    const Execution execution = interrupts.execution(plan.threads);
     const auto findings = [&] {
       const py::gil_scoped_release released;
       return run_robbins_monro_job(whole, cost, execution, fill, advance);
@@ -139,7 +113,7 @@ class Runs {
   }
 
   py::tuple in_lockstep(PythonTarget& target) {
-    const InputGuard guard(py::reinterpret_borrow<py::object>(problems_));
+    const InputGuard guard(problems_);
     Many batch = many();
     const std::span<const py::ssize_t> shape = batch.shape;
     const auto type = py::dtype::of<double>();
@@ -152,23 +126,22 @@ class Runs {
     };
     const Workspace workspace(RobbinsMonroLockstep::workspace_for(batch.size));
     RobbinsMonroLockstep lockstep(job(batch, 0), workspace.numbers, next_x(),
-                                  {.threads = threads()}, run_kernels().step);
-    StepByStep sizes(schedule_, steps_);
+                                  {.threads = plan.threads}, run_kernels().step);
+    StepByStep sizes(plan.schedule, plan.steps);
     for (std::int64_t k = 1; batch.size > 0; ++k) {
       const double size = sizes(k);
       const Doubles y = target.array(target.call(x), x, shape);
       guard.check();
       if (!lockstep.advance(y.data(), size, next_x())) break;
-      interrupts_.count(static_cast<std::int64_t>(batch.size));
-      interrupts_.poll();
+      interrupts.count(static_cast<std::int64_t>(batch.size));
+      interrupts.poll();
     }
     return report(batch, lockstep.findings(), target.calls(), target.cause());
   }
 
   Many many() {
-    Many batch(py::reinterpret_borrow<py::tuple>(problems_));
-    runs_ = batch.size;
-    if (is_averaged()) root_ = Doubles(batch.shape);
+    Many batch(problems_);
+    if (plan.average) root_ = Doubles(batch.shape);
     return batch;
   }
 
@@ -177,15 +150,15 @@ class Runs {
             .x0 = batch.x0,
             .low = batch.low,
             .high = batch.high,
-            .plan = {steps_, ftol(), is_averaged(),
+            .plan = {plan.steps, plan.ftol, plan.average,
                      batch.low.may_be_finite() || batch.high.may_be_finite()},
             .seed = seed,
             .root = optional_output(root_),
             .last = batch.last.mutable_data(),
             .status = batch.statuses().data(),
             .iterations = batch.iterations.mutable_data(),
-            .trace_x = trace_x_,
-            .trace_y = trace_y_};
+            .trace_x = plan.trace_x,
+            .trace_y = plan.trace_y};
   }
 
   py::tuple report(const RobbinsMonroResult<>& result, py::handle cause = py::none()) {
@@ -204,31 +177,13 @@ class Runs {
 
   py::tuple report(const py::tuple& outcome, const py::tuple& late_mean, std::int64_t shared_calls,
                    py::handle cause) {
-    if (progress_) progress_.attr("send")(py::none());
+    fill_progress_bar();
     return py::make_tuple(outcome, late_mean, shared_calls, cause);
   }
 
-  py::handle problems_;
-  py::handle plan_;
-  Schedule schedule_;
-  std::int64_t steps_;
-  std::size_t runs_ = 1;
-  double* trace_x_;
-  double* trace_y_;
+  py::tuple problems_;
   py::object root_ = py::none();
-  py::object progress_;  // made once a run proves long
-  Interrupts interrupts_;
 };
-
-PyObject* run_python(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
-  return c_api::translating_exceptions([&] {
-    if (count != 5) throw py::type_error("run_python takes five arguments");
-    return Runs(args[0], args[1]).on_python(args[2], args[3], args[4]);
-  });
-}
-
-PyMethodDef run_functions[] = {
-    {"run_python", c_api::as_c_function(run_python), METH_FASTCALL, nullptr}, {}};
 
 }  // namespace
 
@@ -243,7 +198,11 @@ void bind_robbins_monro(py::module_& module) {
   module.def("run_compiled", [](Tuple problems, Tuple plan, py::handle g) {
     return Runs(problems, plan).on_compiled(g);
   });
-  if (PyModule_AddFunctions(module.ptr(), run_functions) != 0) throw py::error_already_set();
+  module.def("run_python",
+             [](Tuple problems, Tuple plan, py::handle g, py::handle args, py::handle rng) {
+               return Runs(problems, plan).on_python(g, args, rng);
+             });
+  bind_plain_run(module);
   bind_stepper(module);
 }
 

@@ -1,7 +1,5 @@
 // Steps on a table that lives in NumPy arrays. `update` and `toward` take plain numbers themselves,
 // and leave every other input, and every error, to `RobbinsMonro._step` in Python.
-#include "bindings/robbins_monro/stepper.hpp"
-
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -9,7 +7,7 @@
 
 #include "bindings/c_api.hpp"
 #include "bindings/python_target.hpp"
-#include "bindings/schedule.hpp"
+#include "bindings/robbins_monro/call.hpp"
 #include "rmcore/robbins_monro/table.hpp"
 
 namespace rmcore::bindings {

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from rmcore._arguments import FloatArray
 from rmcore._batch import Problems
 from rmcore._compiled import Compiled
+from rmcore._result import Result
 from rmcore._robbins_monro import Plan, Report
 from rmcore.targets import _Description
 
@@ -15,6 +16,16 @@ def run_compiled(problems: Problems, plan: Plan, g: Compiled, /) -> Report: ...
 def run_python(
     problems: Problems, plan: Plan, g: Callable[..., Any], args: tuple[Any, ...], rng: object, /
 ) -> Report: ...
+def run_plain(
+    g: object,
+    x0: object,
+    law: object,
+    max_iter: object,
+    ftol: object,
+    average: object,
+    shared: object,
+    /,
+) -> Result | tuple[Result, Exception | None] | None: ...
 
 EPOCHS: int
 
