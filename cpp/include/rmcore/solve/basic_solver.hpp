@@ -311,9 +311,8 @@ class BasicSolver {
       if (one == nullptr) {
         data_.add(x.subspan(row * d, d), y.subspan(row * m, m), error, stage);
       } else {
-        const auto cell =
-            data_.add(x.subspan(row).first<1>(), y.subspan(row).first<1>(), error, stage);
-        one->observe(x[row], y[row], data_.mean(cell)[0]);
+        data_.add(x.subspan(row).first<1>(), y.subspan(row).first<1>(), error, stage);
+        one->observe(x[row], y[row] - problem_.target[0]);
       }
     }
     failures_in_a_row_ = 0;
@@ -348,7 +347,9 @@ class BasicSolver {
     if (needed > 0 && needed < static_cast<double>(stage_.size) && scalar() != nullptr) {
       stage_.size = std::max(static_cast<std::uint64_t>(needed), (stage_.size + 1) / 2);
     }
-    stage_.size = std::max(stage_.size / batch(), std::uint64_t{1}) * batch();
+    // Any stretch of a stage of one unknown is balanced, but a system needs each of its points.
+    const std::uint64_t spare = scalar() != nullptr ? 0 : batch() - 1;
+    stage_.size = std::max((stage_.size + spare) / batch(), std::uint64_t{1}) * batch();
     // Where g fails time and again it is likely not defined.
     if (failures_in_a_row_ > 1 && data_.size() > 0) {
       const double share = 1 - std::pow(0.5, static_cast<double>(failures_in_a_row_ / batch()) - 1);

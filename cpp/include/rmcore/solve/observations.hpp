@@ -42,10 +42,9 @@ class Observations {
 
   [[nodiscard]] bool finite(std::size_t cell) const { return moderate(mean(cell)); }
 
-  /// Returns the cell that took the observation.
   template <std::size_t Extent>
-  std::size_t add(std::span<const double, Extent> x, std::span<const double, Extent> y,
-                  double error, double stage) {
+  void add(std::span<const double, Extent> x, std::span<const double, Extent> y, double error,
+           double stage) {
     if (moderate(y) && std::isnan(error)) {
       const std::size_t first = size() - std::min(size(), reach_);
       for (std::size_t cell = size(); cell-- > first && stage_[cell] == stage;) {
@@ -56,7 +55,7 @@ class Observations {
           mean_[at] += share * gap;
           scatter_[at] += (1 - share) * gap * gap;
         }
-        return cell;
+        return;
       }
     }
     if (size() >= capacity()) compress();
@@ -69,7 +68,6 @@ class Observations {
     scatter_.resize(mean_.size());
     count_.push_back(1);
     stage_.push_back(stage);
-    return size() - 1;
   }
 
   enum class Repeats : std::uint8_t { none, equal, varied };

@@ -36,11 +36,14 @@ struct Analysis {
         samples(std::move(observed)),
         repeats(study.data.repeats()),
         exact(!study.random && repeats == Observations::Repeats::equal && !study.data.has_errors()),
-        signs(samples, exact),
+        signs(samples, domain, exact),
         outcomes(Outcomes::of(samples)) {
-    for (const Sample& sample : samples) runs += sample.freedom + 1;
+    for (Sample& sample : samples) {
+      runs += sample.freedom + 1;
+      if (signs.noise.freedom > 15.0) sample.wild = signs.wild_variance(sample.x);
+    }
     if (exact || (closed() && noiseless())) return;
-    if (outcomes && outcomes->rarer < 40.0 && !correlated) {
+    if (outcomes && outcomes->rarer < 100.0 && !correlated) {
       binary.emplace(signs, *outcomes, domain);
     } else if (interval || (at_target() && !bracketed())) {
       regress(correlated);
@@ -51,7 +54,7 @@ struct Analysis {
   [[nodiscard]] bool noiseless() const { return signs.noise.sd == 0 && signs.noise.freedom > 0; }
 
   [[nodiscard]] std::optional<Signs::Place> likely_sign(int side) const {
-    return signs.sure(side, signs.noise.sd, likely);
+    return signs.sure(side, signs.noise.sd, likely, Signs::Stance::hopeful);
   }
 
   /// Whether the points on both sides of the crossing show their signs by themselves.
@@ -60,7 +63,7 @@ struct Analysis {
       const auto place = likely_sign(side);
       return place && (signs.noise.sd == 0 || place->x == signs.level(side)->x);
     };
-    return shows(-1) && shows(+1) && !(closed() && signs.noise.sd > 0);
+    return shows(-1) && shows(+1);
   }
 
   /// Whether no point is left between them.
@@ -71,6 +74,9 @@ struct Analysis {
   /// Whether the search has come within the noise of the target, or past it.
   [[nodiscard]] bool at_target() const {
     const Block& nearest = *signs.block(signs.seen(-1) ? -1 : +1);
+    if (square(nearest.mean) < 1.5 * signs.variance(nearest, signs.noise.sd) &&
+        nearest.count < 50.0)
+      return true;
     return signs.crossed() || square(nearest.mean) * nearest.count <
                                   square(likely) * signs.variance(nearest, signs.noise.sd);
   }
@@ -87,36 +93,32 @@ struct Analysis {
     const double slope =
         (right.mean - left.mean) / (around.offset(right.x) - around.offset(left.x));
     // Until the noise shows, it may be as large as the smallest observation.
-    double noise = signs.noise.sd > 0 ? signs.noise.sd : infinity<>;
-    for (const Block& block : signs.blocks) {
-      if (signs.noise.sd == 0 && block.mean != 0) noise = std::min(noise, std::abs(block.mean));
+    double noise = signs.noise.sd;
+    for (const int side : {-1, +1}) {
+      const Block* next = signs.block(side);
+      if (next != nullptr && next->freedom == 0 && signs.noise.freedom < 3)
+        noise = std::max(
+            noise, std::min(std::abs(next->mean),
+                            signs.block(-side) ? std::abs(signs.block(-side)->mean) : infinity<>));
     }
     if (!(slope > 0 && noise / slope > 0 && noise / slope < largest_value)) return std::nullopt;
     double root = around.centre();
     if (bracketed()) root = domain.between(left.x, right.x, left.mean / (left.mean - right.mean));
-    return Pilot{root, signs.direction * slope, noise};
+    return Pilot{root, signs.direction * slope, noise,
+                 std::max(-around.offset(left.x), around.offset(right.x))};
   }
 
   // Each pass starts from the line that the last one found.
   void regress(bool correlated) {
     std::optional<Pilot> pilot = first_pilot();
-    const Samples independent = samples;
-    const double low = likely_sign(-1) && signs.noise.sd > 0 ? likely_sign(-1)->x : -infinity<>;
-    const double high = likely_sign(+1) && signs.noise.sd > 0 ? likely_sign(+1)->x : infinity<>;
     constexpr int most_passes = 4;
     for (int pass = 0; pilot && pass < most_passes; ++pass) {
       const Pilot line = *std::exchange(pilot, std::nullopt);
       const bool batches =
           signs.noise.freedom > 60 && runs > 2 * static_cast<double>(samples.size());
-      if (batches && (pass > 0 || correlated)) {
-        const Transform around = curve ? curve->transform : domain.transform(line.root);
-        samples = independent;
-        inflation = allow_for_drift(samples, correlated, [&](const Sample& sample) {
-          return (sample.mean - line.slope * (around.offset(sample.x) - around.offset(line.root))) /
-                 line.noise;
-        });
-      }
-      curve.emplace(samples, domain, line, outcomes.has_value());
+      const auto residuals = curve ? curve->residuals(samples) : std::vector<Residual>();
+      if (batches && pass == 1) inflation = allow_for_drift(samples, residuals, correlated);
+      curve.emplace(samples, domain, line, residuals, outcomes.has_value());
       if (!curve->found() || !(curve->slope_score > 1)) break;
       Pilot next = curve->estimate;
       const double moved = std::abs((next.root - line.root) * next.slope) / curve->level_error;
@@ -124,10 +126,15 @@ struct Analysis {
       const double scaled = std::abs(std::log(next.noise / line.noise));
       if (!std::isnan(samples.back().reported)) next.noise = line.noise;
       if (moved > 1.5 || turned > 0.35 || (scaled > 1 && next.noise != line.noise) ||
-          (batches && pass == 0))
+          (pass == 0 && runs > 12.0))
         pilot = next;
     }
-    if (inflation.factor > 1) signs = Signs(samples, false);
+    if (inflation.factor > 1) signs = Signs(samples, domain, false);
+    const auto bound = [&](int side) {
+      const auto place = signs.sure(side, signs.noise.sd, likely);
+      return place && signs.noise.sd > 0 ? place->x : side * infinity<>;
+    };
+    const double low = bound(-1), high = bound(+1);
     const auto usable = [&](const Curve& fit) {
       const double slack = 2.0 * fit.level_error / std::abs(fit.estimate.slope);
       return fit.found() && fit.slope_score > 2.5 && low - slack <= fit.estimate.root &&

@@ -28,12 +28,14 @@ namespace rmcore::detail::scalar {
 /// A rough line through the root, which gives the regression its centre and its units.
 struct Pilot {
   double root, slope, noise;
+  double reach;  // how far it holds, as an offset in the transform
 };
 
 /// In what g may be nearly straight.
 enum class Scale : std::uint8_t {
   transformed,  // the logarithm or logit that the bounds suggest
   plain,
+  bent,   // its exponential, as where the mean grows with the variance
   steps,  // the whole part of x, as where x is compared with a count
 };
 
@@ -43,20 +45,23 @@ class Curve {
   Pilot estimate{};
   double level_error = 0;  // the standard error of the mean there
   double slope_score = 0;  // the slope in its own standard errors
-  double reach = 0;        // the window, as an offset in `transform`
   double freedom = 0;      // of the noise
   Transform transform;     // that of the likeliest scale
 
-  Curve(const Samples& samples, const Domain& domain, const Pilot& pilot, bool two_valued)
+  Curve(const Samples& samples, const Domain& domain, const Pilot& pilot,
+        std::span<const Residual> residuals, bool two_valued)
       : domain_(domain),
         pilot_(pilot),
         around_(domain.transform(pilot.root)),
         length_(pilot.noise / std::abs(pilot.slope)) {
     Workspace work;
-    prepare(samples, work);
+    prepare(samples, residuals, work);
     add_scale(Scale::transformed, 1, work);
     if (!around_.linear()) add_scale(Scale::plain, 0.5, work);
-    if (two_valued && !domain.integer() && length_ < std::sqrt(work.runs)) {
+    // The chance of a yes bends as its variance does; a waiting time's mean half as fast.
+    bend_ *= two_valued ? 0.9 : 0.5;
+    if (bend_ != 0) add_scale(Scale::bent, 2.0, work);
+    if (two_valued && !domain.integer() && length_ < 0.22 * std::sqrt(work.runs)) {
       add_scale(Scale::steps, 0.3, work);
     }
     summarise();
@@ -79,6 +84,22 @@ class Curve {
     for (const Posterior& one : at(x)) mix.merge({one.weight, one.mean, one.weight * one.variance});
     return {mix.mean * std::copysign(pilot_.noise, pilot_.slope),
             std::sqrt(mix.scatter / mix.count) * pilot_.noise};
+  }
+
+  /// From the likeliest curve.
+  [[nodiscard]] std::vector<Residual> residuals(const Samples& samples) const {
+    const Component& one = *std::ranges::max_element(components_, {}, &Component::weight);
+    std::vector<Residual> all(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const double d = distance(one.scale, samples[i].x),
+                   variance = variances_[i] * square(one.noise);
+      if (samples[i].infinite() || !(std::abs(d) < one.window && misfit(d, one.window) < variance))
+        continue;
+      const double mean =
+          dot(basis(d, one.window), one.coefficients) * std::copysign(pilot_.noise, pilot_.slope);
+      all[i] = {samples[i].mean - mean, 1 / (variance * square(pilot_.noise))};
+    }
+    return all;
   }
 
  private:
@@ -111,6 +132,8 @@ class Curve {
 
   [[nodiscard]] double distance(Scale scale, double x) const {
     if (scale == Scale::transformed) return around_.offset(x) / length_;
+    if (scale == Scale::bent)
+      return std::expm1(std::min(bend_ * distance(Scale::transformed, x), 30.0)) / bend_;
     return ((scale == Scale::steps ? std::floor(x) + 0.5 : x) - pilot_.root) / length_;
   }
 
@@ -119,30 +142,68 @@ class Curve {
     return {1, d, d * u, d * u * u, std::abs(d)};
   }
 
-  void prepare(const Samples& samples, Workspace& work) {
+  // Between whole numbers the mean is defined as straight, so the root's neighbours fit exactly.
+  [[nodiscard]] double misfit(double d, double window) const {
+    const double beyond =
+        std::max(std::abs(d) - (domain_.integer() ? 1 / length_ : 0), 0.0) / window;
+    return square(0.3 * d * beyond * beyond * beyond);
+  }
+
+  void prepare(const Samples& samples, std::span<const Residual> residuals, Workspace& work) {
     Vector distances(samples.size());
     for (std::size_t i = 0; i < samples.size(); ++i) {
       distances[i] = distance(Scale::transformed, samples[i].x);
     }
-    const VarianceFunction variance(samples, distances, pilot_.noise);
+    const VarianceFunction variance(samples, distances, residuals, pilot_.noise,
+                                    pilot_.reach / length_);
+    bend_ = variance.growth;
     work.scatter = variance.scatter;
     work.replicates = variance.freedom;
     work.reported = variance.reported;
     work.rows.reserve(samples.size());
     for (std::size_t i = 0; i < samples.size(); ++i) {
       const Sample& sample = samples[i];
+      variances_.push_back(variance(sample, distances[i]) / sample.count);
       if (sample.infinite()) continue;
       const double y = sample.mean / std::copysign(pilot_.noise, pilot_.slope);
-      const double own = variance(sample, distances[i]) / sample.count;
-      // Cauchy's density, as wide as the pilot's line is high there.
-      const double width = std::sqrt(own + sample.drift + square(distances[i]));
-      const double background =
-          -std::log(std::sqrt(std::numbers::pi / 2) * (width + y * y / width));
-      if (!std::isfinite(background)) continue;
-      work.rows.push_back({sample.x, y, own, background, sample.stage, sample.drift});
+      work.rows.push_back(
+          {sample.x, y, variances_.back(), 0, sample.stage, sample.drift, distances[i]});
       work.runs += sample.count;
     }
+    set_backgrounds(work.rows);
     fixed_noise_ = work.replicates > 40;
+  }
+
+  // Beyond the window a cell is foreseen from its inner neighbour alone: g has either levelled
+  // off, or gone on in proportion. Both guesses have Cauchy's tails.
+  static void set_backgrounds(std::vector<Row>& rows) {
+    std::vector<Row*> outward;
+    for (Row& row : rows) outward.push_back(&row);
+    std::ranges::stable_sort(outward, {}, [](const Row* row) { return std::abs(row->distance); });
+    // The Gaussian densities that these compete with leave out their constant.
+    const auto cauchy = [](double gap, double width) {
+      return std::sqrt(2 / std::numbers::pi) / (width + gap * (gap / width));
+    };
+    struct Plateau {
+      double mean = 0, variance = 1, cells = 1, distance = 0;
+    };
+    std::array<Plateau, 2> sides{};
+    for (Row* row : outward) {
+      Plateau& last = sides[row->distance < 0 ? 0 : 1];
+      const double gap = row->y - last.mean, own = row->variance + row->drift,
+                   variance = own + last.variance;
+      const double stays = std::min(last.cells / (last.cells + 1.5), 0.85);
+      const double level = stays * std::exp(-gap * gap / variance / 2) / std::sqrt(variance);
+      const double moved =
+          (1 - stays) *
+          (cauchy(gap, std::sqrt(variance) + 0.1 * std::abs(last.mean)) +
+           cauchy(gap, std::sqrt(variance) + std::abs(row->distance - last.distance))) /
+          2;
+      row->background = std::log(std::max(level + moved, 1e-300)) + 0.0;
+      last = level > moved ? Plateau{last.mean + gap * last.variance / variance,
+                                     last.variance * own / variance, last.cells + 1, row->distance}
+                           : Plateau{row->y, own, 1, row->distance};
+    }
   }
 
   // Windows grow geometrically, from a few standard errors to far beyond the data.
@@ -171,8 +232,6 @@ class Curve {
 
   // Walks a grid of noises both ways from `noise`, which it moves to the best. Returns the peak.
   double add_window(Scale scale, double window, double log_prior, double& noise, Workspace& work) {
-    // Between whole numbers the mean is defined as straight, so the root's neighbours fit exactly.
-    const double exempt = domain_.integer() ? 1 / length_ : 0;
     double outside = log_prior;
     work.inside.clear();
     for (Row& row : work.rows) {
@@ -181,8 +240,7 @@ class Curve {
         continue;
       }
       row.basis = basis(row.distance, window);
-      const double beyond = std::max(std::abs(row.distance) - exempt, 0.0) / window;
-      row.misfit = square(0.3 * row.distance * beyond * beyond * beyond);
+      row.misfit = misfit(row.distance, window);
       work.inside.push_back(&row);
     }
     if (work.inside.size() < 2) return -infinity<>;
@@ -245,9 +303,10 @@ class Curve {
 
     double peak = -infinity<>;
     for (const bool kink : {false, true}) {
-      if (kink && (peak < work.best - negligible || scale == Scale::steps || domain_.integer()))
+      if (kink && (peak < work.best - negligible || scale == Scale::steps || scale == Scale::bent ||
+                   domain_.integer()))
         break;
-      fit.solve(Terms{1e-4, 1e-2, 1 / square(0.5), 1 / square(0.3),
+      fit.solve(Terms{1e-4, 1e-2, 1 / square(0.7), 1 / square(0.3),
                       kink ? 1 / square(0.5) : largest_value});
       const double weight = evidence + dot(fit.coefficients()[0], fit.cross()[0]) / 2 +
                             fit.log_occam_factor() + (kink ? std::log(0.1) : 0);
@@ -265,7 +324,9 @@ class Curve {
     if (components_.empty()) return;
     const Component& likeliest = *std::ranges::max_element(components_, {}, &Component::weight);
     const double best = likeliest.weight;
-    transform = likeliest.scale == Scale::transformed ? around_ : Transform(pilot_.root);
+    transform = likeliest.scale == Scale::transformed || likeliest.scale == Scale::bent
+                    ? around_
+                    : Transform(pilot_.root);
     std::erase_if(components_,
                   [&](const Component& one) { return one.weight < best - negligible; });
     double total = 0;
@@ -288,19 +349,19 @@ class Curve {
     }
     level_error = std::exp(level_variance / 2) * pilot_.noise;
     slope_score = slope.mean * std::sqrt(precisions);
-    reach = std::exp(log_window) * length_;
+    const double reach = std::exp(log_window) * length_;
     freedom = 1 / (2 * log_noise.scatter + 1e-9);
     const double offset = std::clamp(-level / slope.mean * length_, -reach, reach);
     estimate = {domain_.clamp(transform.point(offset)), slope.mean * pilot_.slope,
-                std::exp(log_noise.mean) * pilot_.noise};
+                std::exp(log_noise.mean) * pilot_.noise, reach};
   }
 
   // Past its window a monotone g is at least where it was at the edge. With a kink, whose place is
   // as uncertain as the root's, only the shallower slope can be relied on.
   [[nodiscard]] std::vector<Posterior> at(double x) const {
     const double below = domain_.integer() ? std::floor(x) : x;
-    std::array<std::array<double, 2>, 3> distances{};
-    for (const Scale scale : {Scale::transformed, Scale::plain, Scale::steps}) {
+    std::array<std::array<double, 2>, 4> distances{};
+    for (const Scale scale : {Scale::transformed, Scale::plain, Scale::bent, Scale::steps}) {
       distances[static_cast<std::size_t>(scale)] = {distance(scale, below),
                                                     x > below ? distance(scale, below + 1) : 0};
     }
@@ -336,7 +397,9 @@ class Curve {
   Pilot pilot_;
   Transform around_;
   double length_;  // over which the pilot's line rises by its noise
+  double bend_ = 0;
   bool fixed_noise_ = false;
+  Vector variances_;  // of each sample's mean
   std::vector<Component> components_;
 };
 

@@ -43,16 +43,24 @@ class SymmetryTest {
 /// Watches the stream of observations, whose order the cells do not keep.
 class SerialTests {
  public:
-  /// `mean` is that of the observation's cell.
-  void observe(double x, double y, double mean) {
+  /// `y` is less the target.
+  void observe(double x, double y) {
     // Without lag the first two runs after a move are exchangeable. With it, the second goes on
     // the way that the first went.
     if (x == x_ && move_ != 0) lag_.add(move_ * (y - y_));
-    correlation_.add(x == x_ ? 0 : (y - mean) * residual_);
+    if (x == centre_) {
+      correlation_.add(y * recent_);
+      recent_ = 0.8 * recent_ + y;
+    }
     move_ = x - x_;
     x_ = x;
     y_ = y;
-    residual_ = y - mean;
+  }
+
+  /// Observations at `centre` have a mean near zero, so they show correlation with no fit.
+  void set_centre(double centre) {
+    centre_ = centre;
+    if (std::isnan(centre)) recent_ = 0;
   }
 
   void close_stage() {
@@ -63,11 +71,11 @@ class SerialTests {
   [[nodiscard]] bool lags() const { return std::abs(lag_.score()) > 3.9; }
   [[nodiscard]] bool correlated() const { return correlation_.score() > 2.8; }
 
-  void archive(auto& field) { field(lag_, correlation_, x_, y_, move_, residual_); }
+  void archive(auto& field) { field(lag_, correlation_, x_, y_, move_, centre_, recent_); }
 
  private:
   SymmetryTest lag_, correlation_;
-  double x_ = 0, y_ = 0, move_ = 0, residual_ = 0;
+  double x_ = 0, y_ = 0, move_ = 0, recent_ = 0, centre_ = not_a_number<>;
 };
 
 /// The long-run variance by batch means, over that of independent runs.
@@ -76,43 +84,37 @@ struct Inflation {
 };
 
 /// Joins stages into batches, and gives each sample its batch's drift if there is reason to.
-/// `residual` is a sample's distance from the fitted line, in units of the noise.
-template <class Residual>
-Inflation allow_for_drift(Samples& samples, bool correlated, const Residual& residual) {
+inline Inflation allow_for_drift(Samples& samples, std::span<const Residual> residuals,
+                                 bool correlated) {
   double runs = 0;
   for (const Sample& sample : samples) runs += sample.count;
   struct Batch {
     std::size_t first;
     double runs = 0;
-    Summary centre = {};
+    Summary residual = {};
   };
-  // Only each stage's largest cell is used, since the others are too far out to be fitted as well.
-  const double most_batches = 16.0;
+  const double most_batches = 10.0;
   std::vector<Batch> batches;
-  for (std::size_t end = samples.size(); end > 0;) {
-    if (batches.empty() || batches.back().runs >= runs / most_batches) batches.push_back({end});
-    Batch& batch = batches.back();
-    const Sample* largest = &samples[end - 1];
-    for (const double stage = largest->stage; end > 0 && samples[end - 1].stage == stage; --end) {
-      if (samples[end - 1].count > largest->count) largest = &samples[end - 1];
-      batch.runs += samples[end - 1].count;
-    }
-    batch.first = end;
-    batch.centre.merge({largest->count, residual(*largest)});
+  for (std::size_t i = samples.size(); i-- > 0;) {
+    if (batches.empty() ||
+        (batches.back().runs >= runs / most_batches && samples[i].stage != samples[i + 1].stage))
+      batches.push_back({i});
+    batches.back().first = i;
+    batches.back().runs += samples[i].count;
+    if (residuals[i].weight > 0)
+      batches.back().residual.merge({residuals[i].weight, residuals[i].value});
   }
 
   // The first batch holds the search.
   Summary between;
-  double share = 0;
   for (const Batch& batch : std::span(batches).first(batches.size() - 1)) {
-    between.merge({batch.centre.count, batch.centre.mean});
-    share += batch.runs;
+    if (batch.residual.count > 0) between.merge({batch.residual.count, batch.residual.mean});
   }
   const double ratio = between.variance();
-  const bool shown = between.freedom >= 4 && std::isfinite(ratio) &&
-                     (correlated || f_tail(ratio, between.freedom, runs) < 0.003);
+  const bool shown =
+      between.freedom >= 3 && (correlated || f_tail(ratio, between.freedom, runs) < 0.003);
   if (!shown) return {};
-  const double factor = 1 + std::max(ratio - 1, 0.0) * share / between.count;
+  const double factor = std::max(ratio, 1.0);
   std::size_t end = samples.size();
   for (const Batch& batch : batches) {
     for (; end > batch.first; --end) {
@@ -157,7 +159,7 @@ class Holds {
     holds_.erase(holds_.begin(), first);
   }
 
-  [[nodiscard]] Samples samples(double target) const {
+  [[nodiscard]] Samples samples() const {
     Summary carry;
     for (const Hold& hold : holds_) {
       if (hold.squares > 0) carry.merge({square(hold.count), hold.products / hold.squares});
@@ -167,7 +169,7 @@ class Holds {
       const double most = 3.0 * hold.count;
       const double memory =
           carry.mean < most / (most + 1) ? std::max(carry.mean / (1 - carry.mean), 0.0) : most;
-      const double mean = hold.mean + memory * (hold.mean - hold.earlier_mean) - target;
+      const double mean = hold.mean + memory * (hold.mean - hold.earlier_mean);
       result.push_back({{hold.count, std::clamp(mean, -largest_value, largest_value)}, hold.x});
     }
     return result;

@@ -19,7 +19,11 @@ namespace rmcore::detail::scalar {
 class Design {
  public:
   Design(const Analysis& analysis, const Study& study)
-      : seen_(analysis), domain_(analysis.domain), signs_(analysis.signs), batch_(study.batch) {
+      : seen_(analysis),
+        domain_(analysis.domain),
+        signs_(analysis.signs),
+        batch_(study.batch),
+        ample_(study.budget > 300 && study.batch > 1) {
     const bool unrepeated = !study.random && seen_.repeats == Observations::Repeats::none;
     if (unrepeated && (signs_.noise.sd > 0 || seen_.closed()) && !study.data.has_errors() &&
         !seen_.binary) {
@@ -66,6 +70,11 @@ class Design {
     return stage;
   }
 
+  /// The point at which the mean should be the target, or NaN in a search.
+  [[nodiscard]] double centre() const {
+    return in_order_ || first_ ? not_a_number<> : points_[0].x;
+  }
+
   [[nodiscard]] bool in_order() const { return in_order_; }
 
  private:
@@ -104,14 +113,25 @@ class Design {
     const Sample& end = signs_.end(side);
     const Block& last = signs_.end_block(side);
     const double variance = signs_.variance(last, signs_.noise.sd);
-    // Overshoot can be costly, so an end that seems to have the sign is tried again.
     const double gain = side * last.mean;
-    if (gain > 0 && variance > 0 && square(gain) > variance * (0.25 + 1 / last.count) &&
-        signs_.blocks.size() > 1)
-      return end.x;
-
-    const double rung = outward(side, end.x);
-    if (gain > 0 || signs_.blocks.size() < 2) return rung;
+    // Within the noise, a large budget can afford to let the evidence keep up with the steps.
+    const double rung = outward(
+        side, end.x,
+        ample_ && (signs_.crossed() ||
+                   (seen_.at_target() && signs_.noise.sd > 0 &&
+                    std::ranges::count(signs_.levels, signs_.end(-side).mean, &Sample::mean) > 2))
+            ? 0.5
+            : 1);
+    if (const auto other = seen_.likely_sign(-side);
+        other && seen_.at_target() && signs_.trend() > Analysis::likely) {
+      // The other side tells how far a sign takes to show.
+      const Transform around = domain_.transform(signs_.crossing());
+      const double needed = 3.0 * signs_.noise.sd * std::abs(around.offset(other->x) / other->mean);
+      const double x = around.point(side * std::max(needed, 2.5 * std::abs(around.offset(end.x))));
+      if (side * x > side * end.x + (domain_.integer() ? 0.5 : 0))
+        return side * std::min(side * x, side * rung);
+    }
+    if (signs_.seen(side) || signs_.blocks.size() < 2 || faint_trend()) return rung;
     // While the mean nears the target, aim a little past the secant's zero.
     const Block& before = *(&last - side);
     const double rise = side * (last.mean - before.mean);
@@ -126,10 +146,51 @@ class Design {
                              side * farthest);
   }
 
+  // Probabilistic bisection: the crossing lies in each gap with a chance that is its width on the
+  // ladder times the isotonic likelihood.
+  [[nodiscard]] double crossing_quantile(double chance) const {
+    const auto height = [&](double x) { return std::atan(domain_.height(x) / 4.0); };
+    std::vector<std::pair<double, double>> edges;  // and the likelihood of the gap to the right
+    for (const int side : {-1, +1}) {
+      double before = 1;
+      signs_.accumulate(side, signs_.noise.sd, Signs::Stance::hopeful,
+                        [&](Signs::Place place, double ratio) {
+                          const double after = std::exp(-ratio / 2);
+                          edges.emplace_back(place.x, side < 0 ? before : after);
+                          before = after;
+                          return after < 1e-12;
+                        });
+      if (side < 0) std::ranges::reverse(edges);
+    }
+    Vector masses{0};
+    for (std::size_t i = 0; i + 1 < edges.size(); ++i) {
+      masses.push_back(masses.back() +
+                       edges[i].second * (height(edges[i + 1].first) - height(edges[i].first)));
+    }
+    if (!(masses.back() > 0)) return signs_.crossing();
+    const auto i = static_cast<std::size_t>(
+        std::ranges::lower_bound(masses, chance * masses.back()) - masses.begin());
+    return domain_.between(edges[i - 1].first, edges[i].first,
+                           (chance * masses.back() - masses[i - 1]) / (masses[i] - masses[i - 1]));
+  }
+
+  // Where one run says most of this side's sign.
+  [[nodiscard]] double most_telling(int side) const {
+    std::pair<double, double> best{-1, 0};
+    for (std::ptrdiff_t out = 0; const Block* next = signs_.block(side, out); ++out) {
+      const double score = square(next->mean) / signs_.variance(*next, signs_.noise.sd) *
+                           next->count / (next->freedom + 2);
+      best = std::max(best, {score, signs_.levels[(next->first + next->last) / 2].x});
+    }
+    return best.second;
+  }
+
   // Without a curve: out on a side whose sign is not yet likely, and in on one where it is.
   void search() {
     const bool directed = signs_.trend() > Analysis::likely && !faint_trend();
-    const auto open = [&](int side) { return !directed || !seen_.likely_sign(side); };
+    const auto open = [&](int side) {
+      return !(directed || signs_.crossed()) || !seen_.likely_sign(side);
+    };
     if (!seen_.at_target()) {
       // The less explored side goes first.
       const int first =
@@ -150,25 +211,25 @@ class Design {
       growth_ = 0.06;
       return;
     }
-    const double centre = signs_.crossing();
-    if (!open(-1) || !open(+1)) add_centre(centre, open(-1) || open(+1) ? 0.5 : 1.0);
+    const double centre = crossing_quantile(0.5), inside = open(-1) && open(+1) ? 0.3 : 1;
+    add_centre(centre, inside);
     for (const int side : {-1, +1}) {
-      if (open(side)) {
-        add(explore(side), 2);
-        continue;
-      }
-      const double likely = seen_.likely_sign(side)->x;
-      add(domain_.between(centre, likely, 0.6), 0.6);
-      add(domain_.between(centre, likely, 0.2), 0.4);
+      add(crossing_quantile(0.5 + side * 0.38), inside / 2);
+      const double out =
+          open(side) ? explore(side) : domain_.between(centre, seen_.likely_sign(side)->x, 0.8);
+      // Overshoot can be costly, so a side that nearly has its sign is pressed less.
+      const bool promising =
+          signs_.sure(side, signs_.noise.sd, 1.7, Signs::Stance::hopeful).has_value();
+      if (open(side) && signs_.seen(side)) add(most_telling(side), promising ? 1 : 0.5);
+      add(out, !open(side) ? 0.6 : promising ? 0.4 : 1.5);
     }
     growth_ = 0.1;
   }
 
-  // With no noise seen yet, a difference that is slight beside the distance to the target may be
-  // it.
+  // A difference that is slight beside the distance to the target may be noise not yet seen.
   [[nodiscard]] bool faint_trend() const {
     const double low = signs_.blocks.front().mean, high = signs_.blocks.back().mean;
-    return signs_.noise.freedom < 2 && high - low < 0.03 * std::min(std::abs(low), std::abs(high));
+    return !signs_.crossed() && high - low < 0.03 * std::min(std::abs(low), std::abs(high));
   }
 
   // Inverse quadratic interpolation where three points lie on a monotone curve of that kind; the
@@ -238,10 +299,11 @@ class Design {
   void refine(const Curve& curve) {
     const double root = curve.estimate.root;
     const double error = curve.level_error / std::abs(curve.estimate.slope);
-    const double runs = seen_.runs / seen_.inflation.factor;
-    const double share = std::max(0.6 * std::pow(std::max(runs / 20, 1.0), -0.26), 0.04);
-    const double wanted = 4.0 * std::pow(runs, 0.18) * error;
-    const double reach = std::min(wanted, 0.7 * curve.reach);
+    const double runs = seen_.runs;
+    const double share = std::max(0.42 * std::pow(std::max(runs / 20, 1.0), -0.2), 0.04);
+    const double wanted =
+        4.0 * std::pow(runs, 0.18) * error / std::pow(seen_.inflation.factor, 0.5);
+    const double reach = std::min(wanted, 0.7 * curve.estimate.reach);
     const double inner = 3.5 * error;
     const double inner_share = reach > 2.5 * inner ? 0.25 : 0;
     // A faint slope needs more of the runs.
@@ -278,6 +340,8 @@ class Design {
     const auto add_quantile = [&](double x, double share) { add(std::clamp(x, low, high), share); };
     const double tail = 0.1;
     add_quantile(posterior.root_quantile(0.5), 0.8);
+    // The first few runs bisect, since two values may also be the plateaus of a smooth g.
+    if (signs_.noise.sd == 0 && seen_.runs < 9.0 && seen_.bracketed()) return narrow_first();
     for (const int side : {-1, +1}) {
       const double chance = side < 0 ? tail : 1 - tail;
       add_quantile(posterior.root_quantile(chance), 0.5);
@@ -290,10 +354,16 @@ class Design {
     growth_ = seen_.runs < 100 ? 0.1 : 0.15;
   }
 
+  void narrow_first() {
+    points_.clear();
+    narrow_bracket();
+  }
+
   const Analysis& seen_;
   const Domain& domain_;
   const Signs& signs_;
   double batch_;
+  bool ample_;
   std::vector<Point> points_;
   double growth_ = 0;
   bool in_order_ = false, first_ = false;

@@ -74,6 +74,12 @@ class Domain {
     return distance * (1 + distance / std::abs(bound(side) - x)) / step_;
   }
 
+  /// A coordinate in which the rungs are about evenly spaced, with the start at zero.
+  [[nodiscard]] double height(double x) const {
+    const int side = x < start_ ? -1 : +1;
+    return side * std::log1p(std::min(steps_to(side, x), farthest));
+  }
+
   [[nodiscard]] bool at_end(int side, double x) const {
     return side * (x - rung(side, farthest)) >= 0;
   }

@@ -187,6 +187,7 @@ class Inference {
       return fail(!directed && (!left && !right) ? 0 : left ? +1 : -1);
     }
     const double low = sure_end(-1), high = sure_end(+1);
+    if (seen_.runs > 100 && !std::isfinite(high - low)) return;
     double root = signs_.crossing();
     if (seen_.bracketed())
       root = domain_.between(left->x, right->x, left->mean / (left->mean - right->mean));

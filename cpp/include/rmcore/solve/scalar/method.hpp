@@ -21,10 +21,10 @@ class Method {
   /// A stage's points come interleaved, so that a drift falls on all of them alike.
   [[nodiscard]] static std::size_t cells_open(const SolveProblem& /*problem*/) { return 12; }
 
-  /// `mean` is that of the observation's cell.
-  void observe(double x, double y, double mean) {
+  /// `y` is less the target.
+  void observe(double x, double y) {
     if (holding_) holds_.observe(x, y);
-    tests_.observe(x, y, mean);
+    tests_.observe(x, y);
     last_ = y;
   }
 
@@ -52,6 +52,7 @@ class Method {
     if (watched || analysis.exact) Inference(analysis, study, now);
 
     const Design design(analysis, study);
+    tests_.set_centre(analysis.curve || analysis.binary ? design.centre() : not_a_number<>);
     if (holding_) return design.stage(hold_length(runs), hold_length(runs), turn_++);
     const double size = std::max(std::floor(design.growth() * runs), study.batch);
     // Pairs show lag, and a draw that is shared by a whole call.
@@ -104,7 +105,7 @@ class Method {
   /// The sign that g must have at x if it is beyond every point so far and overflows, or else NaN.
   [[nodiscard]] double overflow_sign(const Study& study, double x) const {
     if (study.data.size() == 0) return not_a_number<>;
-    const Signs signs(samples_of(study), false);
+    const Signs signs(samples_of(study), Domain(study.problem), false);
     for (const int side : {-1, +1}) {
       if (signs.end(side).infinite() && side * x >= side * signs.crossing()) {
         return std::copysign(1.0, signs.end(side).mean);
@@ -126,7 +127,7 @@ class Method {
   [[nodiscard]] static double hold_length(double runs) { return std::ceil(runs / 16.0); }
 
   [[nodiscard]] Samples samples(const Study& study) const {
-    return holding_ ? holds_.samples(study.problem.target[0]) : samples_of(study);
+    return holding_ ? holds_.samples() : samples_of(study);
   }
 
   [[nodiscard]] Analysis analyse(const Study& study, Samples observed, bool interval) const {
@@ -152,7 +153,8 @@ class Method {
     if (x < signs.end(-1).x - slack || x > signs.end(+1).x + slack) return result;
     if (seen.binary) {
       found = seen.binary->mean_at(x, (1 - study.confidence) / 2);
-    } else if (seen.curve && std::abs(seen.curve->transform.offset(x)) <= seen.curve->reach) {
+    } else if (seen.curve &&
+               std::abs(seen.curve->transform.offset(x)) <= seen.curve->estimate.reach) {
       const auto [mean, error] = seen.curve->mean_at(x);
       const double freedom = std::min(best_noise(seen).freedom, seen.inflation.freedom);
       const double half = error * student_critical(normal_critical(study.confidence), freedom);

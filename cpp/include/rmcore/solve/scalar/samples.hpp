@@ -16,10 +16,17 @@ namespace rmcore::detail::scalar {
 struct Sample : Summary {
   double x = 0;
   double reported = not_a_number<>;  // the variance of one run, as g gave it
+  double wild = 0;  // the variance of one run, where it is far above that at the root
   double stage = 0;
   double drift = 0;  // a variance that it shares with its batch of stages, over that of one run
 
   [[nodiscard]] bool infinite() const { return std::abs(mean) >= largest_value; }
+};
+
+/// A sample's distance from a fitted curve, and its weight there. The weight is zero if the curve's
+/// misfit could pass for noise.
+struct Residual {
+  double value = 0, weight = 0;
 };
 
 using Samples = std::vector<Sample>;
@@ -34,6 +41,7 @@ using Samples = std::vector<Sample>;
                    data.scatter(i)[0], data.count(i) - 1},
                   data.x(i)[0],
                   square(data.error(i)),
+                  0,
                   data.stage(i)};
   }
   return samples;

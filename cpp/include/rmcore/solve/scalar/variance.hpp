@@ -18,39 +18,60 @@ class VarianceFunction {
  public:
   double scatter = 0, freedom = 0;  // of the repeated runs near the root, over their variances
   bool reported = false;
+  double growth = 0;  // of the variance's logarithm with the distance, if that is seen
 
-  VarianceFunction(const Samples& samples, Values distances, double noise) : unit_(noise * noise) {
+  /// Only cells within `reach` count. Their `residuals`, where an earlier fit has given any, add
+  /// to what the repeats say of the trend.
+  VarianceFunction(const Samples& samples, Values distances, std::span<const Residual> residuals,
+                   double noise, double reach)
+      : unit_(noise * noise) {
     reported = std::ranges::any_of(samples, [](const Sample& s) { return s.reported > 0; });
-    std::vector<std::pair<double, std::size_t>> repeated;
+    struct Evidence {
+      double distance, squares, freedom;
+      const Sample* sample;
+    };
+    std::vector<Evidence> cells;
     double total = 0;
     for (std::size_t i = 0; i < samples.size(); ++i) {
-      if (samples[i].freedom == 0 || samples[i].infinite()) continue;
-      repeated.emplace_back(std::abs(distances[i]), i);
-      total += samples[i].freedom;
+      const Sample& sample = samples[i];
+      const bool fitted = !residuals.empty() && residuals[i].weight > 0 && sample.drift == 0;
+      if (sample.infinite() || sample.wild > 0 || std::abs(distances[i]) > reach ||
+          (sample.freedom == 0 && !fitted))
+        continue;
+      const double squares =
+          sample.scatter + (fitted ? sample.count * square(residuals[i].value) : 0);
+      cells.push_back({distances[i], squares / unit_, sample.freedom + (fitted ? 1 : 0), &sample});
+      total += cells.back().freedom;
     }
-    std::ranges::sort(repeated);
+    std::ranges::stable_sort(cells, {},
+                             [](const Evidence& cell) { return std::abs(cell.distance); });
     constexpr double core = 0.92;
     std::size_t kept = 0;
-    for (; kept < repeated.size() && freedom < core * total; ++kept) {
-      freedom += samples[repeated[kept].second].freedom;
-      radius_ = std::max(radius_, repeated[kept].first);
+    double used = 0;
+    for (; kept < cells.size() && used < core * total; ++kept) {
+      used += cells[kept].freedom;
+      radius_ = std::max(radius_, std::abs(cells[kept].distance));
     }
-    repeated.resize(kept);
+    cells.resize(kept);
 
     // Fisher scoring for a gamma regression, discounted since the tails may be heavy.
-    constexpr double discount = 0.15, enough = 20;
-    for (int step = 0; step < 4 && freedom > enough && !reported; ++step) {
-      Summary by_freedom, by_scatter;
-      for (const auto& [ignored, i] : repeated) {
-        by_freedom.merge({samples[i].freedom, place(distances[i])});
-        const double size = samples[i].scatter / unit_ * std::exp(-trend_ * place(distances[i]));
-        if (size > 0) by_scatter.merge({size, place(distances[i])});
+    const double discount = 0.4;
+    for (int step = 0; step < 3 && used > 5 && !reported; ++step) {
+      Summary by_freedom, by_squares;
+      for (const Evidence& cell : cells) {
+        by_freedom.merge({cell.freedom, place(cell.distance)});
+        const double size = cell.squares * std::exp(-trend_ * place(cell.distance));
+        if (size > 0) by_squares.merge({size, place(cell.distance)});
       }
-      const double score = discount * freedom * (by_scatter.mean - by_freedom.mean) - trend_;
-      trend_ += std::clamp(score / (discount * by_freedom.scatter + 1), -1.0, 1.0);
+      if (by_squares.count == 0) break;
+      const double score = discount * used * (by_squares.mean - by_freedom.mean) - trend_;
+      const double information = discount * by_freedom.scatter + 1;
+      trend_ += std::clamp(score / information, -1.0, 1.0);
+      growth = trend_ * trend_ * information > 2.0 ? trend_ / radius_ : 0;
     }
-    for (const auto& [ignored, i] : repeated) {
-      scatter += samples[i].scatter / unit_ / (*this)(samples[i], distances[i]);
+    for (const Evidence& cell : cells) {
+      scatter += cell.sample->scatter / unit_ / (*this)(*cell.sample, cell.distance);
+      freedom += cell.sample->freedom;
     }
   }
 
@@ -58,6 +79,7 @@ class VarianceFunction {
     // An error that is estimated from one run's few events may be zero by chance.
     if (sample.reported >= 0) return std::max(sample.reported / unit_, 0.5);
     const double smooth = trend_ == 0 ? 1 : std::exp(trend_ * place(distance));
+    if (sample.wild > 0) return std::max(smooth, sample.wild / unit_);
     return std::abs(distance) > radius_ ? std::max(smooth, sample.variance() / unit_) : smooth;
   }
 

@@ -20,9 +20,9 @@ struct AxialPlan {
   AxialPlan(const SolveProblem& problem, double runs) {
     const auto d = static_cast<double>(problem.start.size());
     const double each = std::max(runs / d / 15, 1.0);
-    share = std::max(0.6 * std::pow(each, -0.3), 0.05);
+    share = std::max(0.6 * std::pow(each, -0.25), 0.05);
     // Errors in the slopes matter little once the weakest is several standard errors from zero.
-    response = 6.0 * std::pow(each, 0.1) * d / std::sqrt(share * runs);
+    response = 8.0 * std::pow(each, -0.06) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
     if (!problem.fit) return;
     // The data's own error moves a fit by about one unit of noise, whatever the number of runs.
     share = 0.8;
@@ -32,26 +32,61 @@ struct AxialPlan {
 
 /// Stretches the axes where the response is fainter than `wanted` and squeezes them where it is
 /// stronger, which learns units and ill conditioning alike. An axis is cut back where g bends.
-inline void reshape(Frame& frame, const Surface& surface, double wanted, double most_squeeze) {
+inline void reshape(const Study& study, Frame& frame, const Surface& surface, double wanted,
+                    double most_squeeze) {
   const std::size_t d = frame.size();
   const auto m = static_cast<double>(surface.level.size());
   const Matrix slopes = surface.noise_factor.whitened(surface.slopes);
   const Matrix bends = surface.noise_factor.whitened(surface.bends);
   Matrix responses = gram(slopes);
+  const Cholesky normal(responses);
   add_scaled(responses.values, -m, surface.slope_covariance.values);
   Matrix change = Spectrum(responses).map([&](double response) {
     const double factor = wanted / std::sqrt(std::max(response, 1e-300));
     return std::clamp(std::pow(factor, 0.7), most_squeeze, 3.0);
   });
   for (std::size_t k = 0; k < d; ++k) {
-    const double chance =
-        square(std::sqrt(m) + 1.5) * surface.bend_variances[k] * (1 + 4 / surface.freedom);
-    const double bend = std::sqrt(std::max(dot(bends[k], bends[k]) - chance, 0.0));
-    const double allowed = std::max(0.4 * std::sqrt(dot(slopes[k], slopes[k])) / bend, 0.4);
+    const bool wild = std::ranges::any_of(
+        surface.wild, [&](const Vector& z) { return square(z[k]) > dot(z, z) / 2; });
+    // A bend is slight beside the axis's own response, or beside the frame once it is undone by a
+    // step.
+    Vector undoing = slopes * bends[k];
+    normal.solve(undoing);
+    undoing = undoing * frame.axes;
+    double sag = 0;
+    for (std::size_t j = 0; j < d; ++j) sag = std::max(sag, std::abs(undoing[j]) / frame.extent(j));
+    const auto allowed_if = [&](double score) {
+      const double chance =
+          square(std::sqrt(m) + score) * surface.bend_variances[k] * (1 + 4 / surface.freedom);
+      const double bend = std::sqrt(std::max(dot(bends[k], bends[k]) - chance, 0.0));
+      return 0.4 *
+             std::max(std::sqrt(dot(slopes[k], slopes[k])),
+                      (normal.keeps(d - 1) ? std::sqrt(dot(bends[k], bends[k])) / sag : 0) * 0.5) /
+             bend;
+    };
+    // A hint of a bend stops an axis growing, and a clear one cuts it.
+    const bool seen = responses(k, k) > 6.0 * surface.slope_covariance(k, k);
+    const double allowed =
+        wild ? 0.4
+             : std::clamp(allowed_if(1.5), 0.5, seen ? std::max(allowed_if(0.0), 1.0) : infinity<>);
     const double factor = std::min(allowed / std::sqrt(dot(change[k], change[k])), 1.0);
     for (double& value : change[k]) value *= factor > 0 ? factor : 1;
   }
+  // Over much of the room within its bounds g is seldom straight. An unknown reaches farther only
+  // if it has too little effect otherwise.
+  const Matrix to_axes = inverse(frame.axes);
+  Vector most(d);
+  for (std::size_t j = 0; j < d; ++j) {
+    const Vector effect = to_axes[j] * slopes;
+    const double variance = dot(to_axes[j], surface.slope_covariance * to_axes[j]);
+    const double response =
+        std::sqrt(std::max(dot(effect, effect) - m * variance, 0.0)) + 0.7 * std::sqrt(variance);
+    const double unit =
+        Transform(frame.centre[j], study.problem.low[j], study.problem.high[j]).unit();
+    most[j] = std::max(0.5 * unit, 0.7 * wanted / response);
+  }
   frame.axes = change * frame.axes;
+  for (std::size_t j = 0; j < d; ++j) frame.limit(j, most[j]);
 }
 
 /// Each point's runs come together, so that cells are batch means if the noise is correlated. The

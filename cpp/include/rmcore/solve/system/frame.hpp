@@ -49,8 +49,14 @@ struct Frame {
   [[nodiscard]] std::vector<Transform> transforms(const SolveProblem& problem) const {
     std::vector<Transform> all;
     for (std::size_t j = 0; j < size(); ++j) {
-      const double room = extent(j) * 1.0, x = centre[j];
-      all.emplace_back(x, std::min(problem.low[j], x - room), std::max(problem.high[j], x + room));
+      const double x = centre[j], reach = extent(j) * 1.3;
+      const auto moved = [&](double bound) {
+        return std::abs(bound - x) >= reach
+                   ? bound
+                   : x + reach * std::clamp(square(reach / (bound - x)), 1.0, 1e3) *
+                             (bound < x ? -1 : 1);
+      };
+      all.emplace_back(x, moved(problem.low[j]), moved(problem.high[j]));
     }
     return all;
   }
@@ -74,7 +80,10 @@ struct Frame {
     Vector stretch(size());
     for (std::size_t j = 0; j < size(); ++j) {
       stretch[j] = std::max(around[j].stretch(to[j]), 1e-9);
-      scale(j, stretch[j]);
+      scale(j,
+            std::min(stretch[j],
+                     std::max(Transform(centre[j], problem.low[j], problem.high[j]).stretch(to[j]),
+                              0.01)));
     }
     centre = to;
     return stretch;
@@ -82,6 +91,15 @@ struct Frame {
 
   void scale(std::size_t j, double factor) {
     for (std::size_t k = 0; k < size(); ++k) axes(k, j) *= factor;
+  }
+
+  /// Shortens the frame along the direction in which it reaches farthest in one unknown.
+  void limit(std::size_t j, double most) {
+    const double reach = extent(j);
+    if (!(reach > most)) return;
+    Vector direction(size());
+    for (std::size_t k = 0; k < size(); ++k) direction[k] = axes(k, j) / reach;
+    axes.add_outer(std::max(most / reach, 0.05) - 1, direction, direction * axes);
   }
 
   /// The change in each unknown that counts as a large one.

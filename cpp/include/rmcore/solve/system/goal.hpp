@@ -138,8 +138,7 @@ struct Response {
     const Matrix root =
         Spectrum(surface.slope_covariance).map([](double v) { return 1 / std::sqrt(v); });
     const Spectrum spectrum(gram(root * surface.noise_factor.whitened(surface.slopes)));
-    const double chance = std::sqrt(static_cast<double>(surface.slopes.columns - d) *
-                                    (1 + surface.prior_freedom / surface.freedom));
+    const double chance = std::sqrt(static_cast<double>(surface.slopes.columns - d + 1));
     weakest = std::sqrt(std::max(std::ranges::min(spectrum.values), 0.0)) - chance;
     unseen = Matrix(0, d);
     for (std::size_t k = 0; k < d; ++k) {

@@ -29,14 +29,14 @@ class Inference {
         step_(GaussNewton(problem_, frame, model_, Matrix(d_, d_)).step()) {
     report.last = frame.centre;
     report.slope = (inverse(frame.axes) * surface.slopes).transposed().values;
-    const Response response(surface, student_critical(3.5, surface.freedom + 3));
+    const Response response(surface, 2.0);
     const bool on_bound =
         std::ranges::any_of(step_.on_bound, [](double side) { return side != 0; });
     if (surface.infinite_centre) {
       report.status = Status::non_finite;
     } else if (response.unseen.rows > 0) {
       explain_unseen(study, response, stalled);
-    } else if (step_.length > 1.5 ||
+    } else if (step_.length > 2.0 ||
                (on_bound && !problem_.fit && off_target(model_.at(step_.z)))) {
       report.status = on_bound && step_.length < 2 ? Status::no_root_in_bounds
                       : stalled && !problem_.fit   ? Status::no_root
@@ -138,7 +138,7 @@ class Inference {
     }
 
     const double cells = std::min(square(misfits.count) / squared_weights, surface_.freedom);
-    const double freedom = 1 / ((learned ? 1 / cells : 0) + 1.0 / square(response.weakest));
+    const double freedom = 1 / ((learned ? 1 / cells : 0) + 1.0 / square(response.weakest + 1));
     double critical = student_critical(normal_critical(study.confidence), freedom);
     if (study.stopping) critical *= 1 + 1.5 / freedom;
     set_intervals(covariance, simulation, critical);
@@ -226,9 +226,9 @@ class Inference {
     const double shape =
         learned ? std::clamp(2 * square(misfits.mean) * misfits.count / misfits.scatter, 0.5, spare)
                 : spare;
-    report_.p_value =
-        impossible ? 0
-                   : f_tail(dot(left, left) / mean, shape, learned ? surface_.freedom : infinity<>);
+    report_.p_value = impossible ? 0
+                                 : f_tail(dot(left, left) / mean, shape,
+                                          learned ? shape * surface_.freedom : infinity<>);
   }
 
   const SolveProblem& problem_;

@@ -80,7 +80,9 @@ class Method {
     return result;
   }
 
-  void archive(auto& field) { field(frame_, search_, restarts_, asked_, stalls_, arrival_); }
+  void archive(auto& field) {
+    field(frame_, search_, restarts_, asked_, stalls_, distance_, arrival_);
+  }
 
   [[nodiscard]] bool valid(const SolveProblem& problem) const {
     const std::size_t d = problem.start.size(), m = problem.target.size();
@@ -89,7 +91,7 @@ class Method {
   }
 
  private:
-  [[nodiscard]] bool stalled() const { return stalls_ >= 3; }
+  [[nodiscard]] bool stalled() const { return stalls_ >= 4.0; }
 
   [[nodiscard]] static bool noiseless(const Study& study) {
     return !study.random && study.data.repeats() == Observations::Repeats::equal;
@@ -105,7 +107,7 @@ class Method {
                               surface.level);
       const Step step =
           GaussNewton(study.problem, frame, model, Matrix(frame.size(), frame.size())).step();
-      if (!(step.length > 0.3 && step.length < 1.5) || Response(surface, 3).unseen.rows > 0) break;
+      if (!(step.length > 0.3 && step.length < 1.5) || Response(surface, 2).unseen.rows > 0) break;
       frame.centre = frame.point(study.problem, step.offsets);
       surface = Surface(study, frame);
     }
@@ -187,14 +189,25 @@ class Method {
     }
     const Response response(surface, 2);
     const Vector level = surface.noise_factor.whitened(surface.level);
-    const bool travelling = step.length > beyond;
-    stalls_ = travelling ? stalls_ : step.cut ? stalls_ + 1 : 0;
+    // A step that the noise would not let a trial judge stays within the frame.
+    const bool travelling =
+        step.length > beyond && search_.runs_to_judge(step) < 2.0 * most_trial_runs(study);
+    const bool arrived = step.length <= beyond;
+    const double distance = dot(level, level), chance = static_cast<double>(level.size()) *
+                                                        surface.variance_at(Vector(frame_.size()));
+    const bool away = problem.fit ? !arrived : distance > 5 * chance;
+    stalls_ = away && distance > 0.7 * distance_ ? stalls_ + 1 : 0;
+    if (stalls_ == 0) distance_ = distance;
+    if (!travelling && !arrived) {
+      for (double& offset : step.offsets) offset *= beyond / step.length;
+    }
 
-    if (problem.fit && !now.noiseless && (!travelling || stalled()) &&
+    if (problem.fit && !now.noiseless && (arrived || stalled()) &&
         restarts_.consider(study, frame_, surface, step, stalled())) {
       now.evaluations_needed = surface.runs;
       arrival_ = study.data.total();
       stalls_ = 0;
+      distance_ = infinity<>;
       search_ = {};
       return restarts_.scattering() ? restarts_.scatter(study, frame_) : axial(study, 0, 1);
     }
@@ -205,20 +218,23 @@ class Method {
         plan.response, travelling ? std::min(0.1 * std::sqrt(dot(level, level)), 30.0) : 0);
     const Vector goal = frame_.point(problem, step.offsets);
     const double runs = travelling ? search_.propose(problem, frame_, step) : 0;
-    reshape(frame_, surface, wanted, now.noiseless ? 0.05 : 0.25);
-    shrink_from_infinities(study);
+    reshape(study, frame_, surface, wanted, now.noiseless ? 0.05 : 0.25);
     if (!travelling) frame_.centre = goal;
     frame_.condition(problem);
     if (travelling) return trial_stage(study, runs);
-    const double expected = 6.0 * 0.8 * static_cast<double>(1);
+    const double expected = 4.5;
     return axial(study, surface.runs, square(expected / std::max(response.weakest, 0.1)));
+  }
+
+  [[nodiscard]] static double most_trial_runs(const Study& study) {
+    return std::max({study.data.total() / 16, std::min(study.budget, 1e4) / 300, 2.0});
   }
 
   [[nodiscard]] Stage trial_stage(const Study& study, double runs) const {
     Stage stage;
     stage.add_leg(search_.trial, 1);
-    const double most = std::max(study.data.total() / 16, std::min(study.budget, 1e4) / 300);
-    stage.size = static_cast<std::uint64_t>(std::max(std::ceil(std::min(most, runs)), 1.0));
+    stage.size = static_cast<std::uint64_t>(
+        std::max(std::ceil(std::min(most_trial_runs(study), runs)), 1.0));
     return stage;
   }
 
@@ -237,27 +253,16 @@ class Method {
     }
     const Search::Outcome outcome = search_.judge(problem, frame_, level);
     if (outcome == Search::Outcome::gained || search_.moved()) {
-      arrival_ = data.total();
+      if (search_.progress() < 0.6) arrival_ = data.total(), stalls_ = std::min(stalls_, 1.0);
     }
-    if (outcome == Search::Outcome::failed) ++stalls_;
     frame_.condition(problem);
     if (outcome == Search::Outcome::go_on) {
       const Step step = search_.step(problem, frame_);
-      if (step.length > 1) return trial_stage(study, search_.propose(problem, frame_, step));
-      if (step.cut) ++stalls_;
-      frame_.centre = frame_.point(problem, step.offsets);
+      if (step.length > 1 && search_.runs_to_judge(step) < most_trial_runs(study))
+        return trial_stage(study, search_.propose(problem, frame_, step));
+      if (step.length <= 1) frame_.centre = frame_.point(problem, step.offsets);
     }
     return axial(study, 0, 1);
-  }
-
-  void shrink_from_infinities(const Study& study) {
-    const Observations& data = study.data;
-    for (std::size_t cell = data.size();
-         cell-- > 0 && data.stage(cell) == data.stage(data.size() - 1);) {
-      if (data.finite(cell) || std::ranges::equal(data.x(cell), frame_.centre)) continue;
-      for (double& value : frame_.axes.values) value *= 0.3;
-      return;
-    }
   }
 
   // With too few finite cells for a surface: go to the latest of them, or else look wider.
@@ -281,7 +286,8 @@ class Method {
     none.size = 0;
     return none;
   }();
-  double stalls_ = 0;   // steps in a row that gained nothing
+  double stalls_ = 0;  // steps in a row that gained nothing
+  double distance_ = infinity<>;
   double arrival_ = 0;  // the runs up to the last long step
 };
 

@@ -25,11 +25,13 @@ class Restarts {
     if (finished_) return false;
     const auto m = static_cast<double>(surface.level.size()), d = static_cast<double>(frame.size());
     const Matrix covariance = distance_covariance(study.problem, surface);
-    const Vector left = LinearModel(Cholesky(covariance), surface.slopes, surface.level).at(step.z);
-    const double misfit = dot(left, left) / std::max(m - d, 1.0);
-    const double freedom = std::max(surface.freedom + surface.prior_freedom - m + 1, 1.0);
-    const bool bad = f_tail(misfit * freedom / (freedom + m - 1), std::max(m - d, 1.0),
-                            std::min(freedom, surface.freedom)) < 1e-4;
+    const Cholesky metric =
+        study.problem.observed_cov.empty() ? surface.noise_factor : Cholesky(covariance);
+    const Vector left = LinearModel(metric, surface.slopes, surface.level).at(step.z);
+    const double spare = std::max(m - d, 1.0), misfit = dot(left, left) / spare;
+    // A rough surface overstates the misfit, so only a gross one is acted on at once.
+    const bool settled = step.length < 0.7 && surface.freedom > m;
+    const bool bad = f_tail(misfit / (settled ? 1.3 : 5.0), spare, surface.freedom) < 1e-3;
     if (!bad && !stalled) {
       away_ = away_ && misfit > 3;
       return false;

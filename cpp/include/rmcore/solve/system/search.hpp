@@ -32,9 +32,16 @@ class Distance {
       const double target = problem.target[j], mean = target + level[j];
       const double error = std::sqrt(noise(j, j) / runs),
                    lesser = std::min(std::abs(mean), std::abs(target));
-      const bool logged = powers && mean * target >= 0 && std::abs(target) > 3 * error;
-      const double knee = logged ? std::max({2 * error, 0.1 * lesser, 1e-4 * std::abs(target)})
-                                 : 2 * std::max({std::abs(mean), std::abs(target), error});
+      const bool clear = mean * target > 0 && lesser > 3.0 * std::sqrt(noise(j, j));
+      const bool above = mean * target > 0 &&
+                         std::abs(mean) > std::max(2 * std::abs(target), 3 * error) && runs > 30;
+      const bool logged =
+          powers &&
+          (clear || above ||
+           (mean * target > 0 && runs > 30 && lesser > 3 * error &&
+            !problem.fit));  // mean * target > 0 && lesser > 3.0 * std::sqrt(noise(j, j));
+      const double knee =
+          logged ? 0.3 * lesser : 2 * std::max({std::abs(mean), std::abs(target), error});
       knees_.push_back(knee > 0 ? knee : 1);
     }
     const Vector errors = residual(problem, level);
@@ -95,10 +102,15 @@ class Search {
     const LinearModel model(metric, slopes, distance_.residual(problem, surface.level));
     slopes_ = to_axes * model.slopes;
     level_ = model.level;
+    first_ = squared_distance();
     // Errors in the slopes damp a step as a ridge would.
     damping_ = to_axes * surface.slope_covariance * to_axes.transposed();
     for (double& value : damping_.values) value *= noise_ * 0.5;
     updates_ = misses_ = 0;
+    // The surface holds as far as its axes reach.
+    const Vector units = frame.units(problem);
+    for (std::size_t j = 0; j < frame.size(); ++j)
+      radius = std::max(radius, 2.0 * frame.extent(j) / units[j]);
   }
 
   [[nodiscard]] double squared_distance() const { return dot(level_, level_); }
@@ -119,6 +131,10 @@ class Search {
   double propose(const SolveProblem& problem, const Frame& frame, const Step& step) {
     trial = frame.point(problem, step.offsets);
     gain_ = step.gain;
+    return runs_to_judge(step);
+  }
+
+  [[nodiscard]] double runs_to_judge(const Step& step) const {
     return 16.0 * noise_ / static_cast<double>(level_.size()) * squared_distance() /
            square(step.gain);
   }
@@ -159,10 +175,12 @@ class Search {
     return agreement > 0.5 && ++updates_ < 5.0 ? Outcome::go_on : Outcome::gained;
   }
 
+  [[nodiscard]] double progress() const { return squared_distance() / first_; }
   [[nodiscard]] bool moved() const { return updates_ > 0; }
 
   void archive(auto& field) {
-    field(radius, trial, distance_, slopes_, damping_, level_, noise_, gain_, updates_, misses_);
+    field(radius, trial, distance_, slopes_, damping_, level_, noise_, first_, gain_, updates_,
+          misses_);
   }
 
   [[nodiscard]] bool valid(std::size_t d, std::size_t m) const {
@@ -176,7 +194,7 @@ class Search {
   Matrix slopes_, damping_;  // by unknown, and whitened
   Vector level_;
   double noise_ = 0;  // the expected squared size of one run's whitened noise
-  double gain_ = 0, updates_ = 0, misses_ = 0;
+  double first_ = 0, gain_ = 0, updates_ = 0, misses_ = 0;
 };
 
 }  // namespace rmcore::detail::system

@@ -32,6 +32,7 @@ class Surface {
   Vector weights;    // of those rows
   double runs = 0, freedom = 0, prior_freedom = 0;
   bool infinite_centre = false;
+  std::vector<Vector> wild;  // the last stage's points whose runs were infinite or far noisier
 
   Surface(const Study& study, const Frame& frame)
       : d_(frame.size()), m_(study.problem.target.size()) {
@@ -48,7 +49,10 @@ class Surface {
       fit_.add(weights[i], Values(rows[i].basis), Values(residuals[i]));
       runs += weights[i];
     }
-    solve(weakest_prior * runs / static_cast<double>(rows.size()));
+    // With few cells, a bend is told from noise at too high a price, and counts as noise.
+    const bool few = static_cast<double>(rows.size()) < 2.0 * static_cast<double>(1 + 2 * d_);
+    weakest_ = (few ? 3.0 : 1e-3) * runs / static_cast<double>(rows.size());
+    solve(weakest_);
     for (std::size_t k = 0; k <= d_; ++k) {
       if (!fit_.factor().keeps(k)) return;
     }
@@ -56,7 +60,7 @@ class Surface {
     for (std::size_t k = 0; k < d_; ++k)
       bend_variances.push_back(covariance(1 + d_ + k)[1 + d_ + k]);
     measure_noise(rows, reference);
-    choose_prior();
+    choose_prior(study.problem, frame);
 
     slopes = coefficients(1);
     slope_covariance = Matrix(d_, d_);
@@ -87,7 +91,6 @@ class Surface {
   }
 
  private:
-  static constexpr double weakest_prior = 1e-3;
   static constexpr std::size_t most_crossed = 6;  // unknowns for which products are fitted too
 
   struct Row {
@@ -111,6 +114,10 @@ class Surface {
     return row;
   }
 
+  [[nodiscard]] static bool latest(const Study& study, std::size_t cell) {
+    return study.data.stage(cell) == study.data.stage(study.data.size() - 1);
+  }
+
   // The window widens, if it must, to take in a whole set of axial points.
   std::vector<Row> nearby_rows(const Study& study, const Frame& frame) {
     const std::vector<Transform> around = frame.transforms(study.problem);
@@ -122,6 +129,7 @@ class Surface {
       Vector z = offsets * to_axes;
       const double distance = dot(z, z);
       infinite_centre = infinite_centre || (!study.data.finite(cell) && distance < 0.05);
+      if (!study.data.finite(cell) && distance > 0.2 && latest(study, cell)) wild.push_back(z);
       if (!study.data.finite(cell) || !(distance < 1e4)) continue;
       if (distance > 0.2) outer.push_back(distance);
       rows.push_back({cell, distance, std::move(z)});
@@ -130,8 +138,22 @@ class Surface {
     const double least = outer.empty() ? 1 : outer[std::min(2 * d_, outer.size()) - 1];
     const double width = square(2.0) * std::max(least, 1.0);
     std::erase_if(rows, [&](const Row& row) { return row.kernel > 3 * width; });
+    std::vector<Summary> central(m_);
+    for (const Row& row : rows) {
+      for (std::size_t j = 0; j < m_ && row.kernel <= 0.2 && study.data.count(row.cell) > 1; ++j) {
+        central[j].scatter += study.data.scatter(row.cell)[j];
+        central[j].freedom += study.data.count(row.cell) - 1;
+      }
+    }
     for (Row& row : rows) {
-      row.kernel = 1 / (1 + square(square(row.kernel / width)));
+      // Far out the noise may explode, and would then hide all else.
+      double excess = 1;
+      for (std::size_t j = 0; j < m_ && row.kernel > 0.2 && central[j].freedom > 10; ++j) {
+        const double own = study.data.scatter(row.cell)[j] / study.data.count(row.cell);
+        if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 4.0);
+      }
+      if (excess > 6.0 && latest(study, row.cell)) wild.push_back(row.basis);
+      row.kernel = 1 / (1 + square(square(row.kernel / width))) / excess;
       row.basis = basis(row.basis);
     }
     return rows;
@@ -189,13 +211,26 @@ class Surface {
       }
       // Without noise, what is left is rounding.
       const double rounding =
-          responses(j, j) > 0 ? 1e-13 * responses(j, j) + square(1e-16 * reference[j]) : 0;
+          responses(j, j) > 0 ? 1e-8 * responses(j, j) + square(1e-16 * reference[j]) : 0;
       noise(j, j) = kept(j) ? noise(j, j) / freedom + rounding : 0;
     }
-    noise_factor.factor(noise);
+    // A covariance that is estimated from few runs makes other values look larger than they are.
+    const double full = freedom / (freedom + prior_freedom) * (m - 1) /
+                        std::max(freedom + prior_freedom - m + 1, 0.3 * m);
+    Matrix cautious = noise;
+    for (double& value : cautious.values) value *= (1 + 2.0 / freedom) * (1 + 1.0 * full);
+    noise_factor.factor(cautious);
   }
 
-  void choose_prior() {
+  // The prior leaves room for g to bend over the size of each unknown, however straight it looks.
+  void choose_prior(const SolveProblem& problem, const Frame& frame) {
+    const Vector units = frame.units(problem);
+    const Matrix responses = noise_factor.whitened(coefficients(1));
+    double reach = 0;
+    for (std::size_t j = 0; j < d_; ++j) reach = std::max(reach, frame.extent(j) / units[j]);
+    const double least_variance = square(0.5 * reach) * dot(responses.values, responses.values) /
+                                  static_cast<double>(d_ * m_);
+    const double strongest = std::min(runs, 1 / least_variance);
     const Matrix cross = noise_factor.whitened(fit_.cross().transposed()).transposed();
     const auto explained = [&] {
       const Matrix projected = fit_.factor().whitened(cross);
@@ -203,9 +238,8 @@ class Surface {
     };
     const auto m = static_cast<double>(m_);
     const double most = explained(), cells = static_cast<double>(weights.size() - d_ - 1);
-    const double weakest = weakest_prior * runs / static_cast<double>(weights.size());
-    std::pair<double, double> best{-infinity<>, weakest};
-    for (double precision = weakest; precision < 1.0 * runs; precision *= 5) {
+    std::pair<double, double> best{-infinity<>, weakest_};
+    for (double precision = weakest_; precision < strongest; precision *= 5) {
       solve(precision);
       const double misfit = m * freedom + std::max(most - explained(), 0.0);
       best =
@@ -216,6 +250,7 @@ class Surface {
 
   std::size_t d_, m_;
   LeastSquares fit_;
+  double weakest_ = 0;  // the least precision of the bends' prior
 };
 
 }  // namespace rmcore::detail::system
