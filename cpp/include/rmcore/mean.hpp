@@ -54,7 +54,7 @@ class Mean {
   template <std::ranges::input_range Range>
   void extend(Range&& samples) {
     if constexpr (means::Numbers<std::remove_reference_t<Range>>) {
-      if (take(means::job_for(samples, schedule_)) == Status::completed) return;
+      if (take(means::batch_of(samples, schedule_)) == Status::completed) return;
     }
     for (auto&& x : samples) update(static_cast<double>(x));
   }
@@ -64,9 +64,7 @@ class Mean {
     requires means::Unscheduled<Schedule>
   {
     if (std::ranges::size(weights) != std::ranges::size(samples)) return Status::invalid_argument;
-    means::Job job = means::job_for(samples, schedule_);
-    job.weights = means::table_of(weights);
-    return take(job);
+    return take(means::batch_of(samples, schedule_, weights));
   }
 
   Mean& operator+=(const Mean& other)
@@ -91,19 +89,21 @@ class Mean {
   /// (sum w)^2 / sum w^2, the sample size that the variance and the standard error use.
   [[nodiscard]] double effective_count() const { return moments_.weights.effective_count(); }
 
- private:
-  template <means::Stepping>
-  friend class VectorMean;
+  /// All that it remembers, for drivers that take samples in other ways.
+  [[nodiscard]] means::Moments& moments() { return moments_; }
+  [[nodiscard]] const means::Moments& moments() const { return moments_; }
 
+ private:
   using Statistic = means::Statistic;
 
   [[nodiscard]] T get(Statistic statistic) const { return static_cast<T>(moments_.get(statistic)); }
 
-  Status take(const means::Job& job) {
-    means::Moments moments = moments_;
-    means::Reader reader(job);
-    if (add_series(moments, reader, 0, 0, job.samples.layout.rows)) moments_ = moments;
-    return means::status_of(reader.fault);
+  Status take(const means::Batch& batch) {
+    means::Moments draft = moments_;
+    means::BlockReader reader(batch);
+    add_series(draft, reader, 0, 0, batch.rows);
+    if (batch.status == Status::completed) moments_ = draft;
+    return batch.status;
   }
 
   means::Moments moments_;

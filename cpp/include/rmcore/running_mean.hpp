@@ -25,20 +25,18 @@ template <means::Numbers Samples, std::ranges::contiguous_range Out,
   requires std::floating_point<std::ranges::range_value_t<Out>>
 [[nodiscard]] Status running_mean(const Samples& samples, Out&& out, const Schedule& schedule = {},
                                   const RunningMeanOptions& options = {}) {
-  using T = std::ranges::range_value_t<Out>;
-  const std::size_t size = std::ranges::size(samples);
-  const std::size_t columns = options.columns;
   const std::size_t starts = options.initial.size();
   const bool has_valid_start =
-      starts == 0 || (!means::Unscheduled<Schedule> && (starts == 1 || starts == columns));
-  if (columns == 0 || size % columns != 0 || std::ranges::size(out) != size || !has_valid_start) {
+      starts == 0 || (!means::Unscheduled<Schedule> && (starts == 1 || starts == options.columns));
+  if (std::ranges::size(out) != std::ranges::size(samples) || !has_valid_start) {
     return Status::invalid_argument;
   }
-  means::Job job = means::job_for(samples, schedule, columns);
-  job.nan_policy = options.nan_policy;
-  if (!means::set_weights(job, options.weights)) return Status::invalid_argument;
-  const means::Output<T> output{std::ranges::data(out), means::row_major<T>(size, columns)};
-  return means::status_of(means::Scan(job, options.initial, output, options.execution).run());
+  const auto batch =
+      means::batch_of(samples, schedule, options.weights, options.columns, options.nan_policy);
+  const means::Output<std::ranges::range_value_t<Out>> output{
+      std::ranges::data(out), {static_cast<std::ptrdiff_t>(options.columns), 1}};
+  scan(batch, options.initial, output, options.execution);
+  return batch.status;
 }
 
 }  // namespace rmcore

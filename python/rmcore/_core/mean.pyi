@@ -1,23 +1,16 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from rmcore._arguments import Column, FloatArray
-from rmcore._mean.options import NanPolicy
+from rmcore._mean.labels import Axes
 from rmcore.schedules import Schedule, _Description
 
 class Accumulator:
     def update(self, x: ArrayLike, weight: ArrayLike | None = None) -> None: ...
-    def extend(
-        self,
-        samples: ArrayLike | Iterable[ArrayLike],
-        weights: ArrayLike | Iterable[float] | None = None,
-        *,
-        threads: int | None = None,
-    ) -> None: ...
-    @classmethod
-    def _specialize(cls) -> None: ...
+    def _try_extend(self, samples: object, /) -> bool: ...
+    _is_new: bool
     # Each is a number, or an array with the shape of a sample.
     @property
     def value(self) -> Any: ...
@@ -33,39 +26,38 @@ class Accumulator:
     def count(self) -> Any: ...
 
 def read_numbers(items: Iterator[Any], numbers: FloatArray, /) -> tuple[int, tuple[Any, ...]]: ...
+def add_update(subclass: type[Accumulator], /) -> None: ...
+def is_viewable(samples: object, /) -> bool: ...
 def reset(
     mean: Accumulator,
     schedule: Schedule | None,
     description: _Description | None,
-    nan_policy: NanPolicy,
+    nan_policy: int,
     initial: Column | None,
+    labels: Axes | None,
     /,
 ) -> None: ...
-def settings(mean: Accumulator, /) -> tuple[Schedule | None, NanPolicy]: ...
+def settings(mean: Accumulator, /) -> tuple[Schedule | None, int, Axes | None, int]: ...
 def extend(
     mean: Accumulator,
-    samples: NDArray[Any],
+    samples: object,
     mask: NDArray[Any] | None,
     weights: NDArray[Any] | None,
+    labels: Axes | None,
     threads: int,
     /,
-) -> int: ...
+) -> None: ...
 def merge(mean: Accumulator, other: Accumulator, /) -> None: ...
-def copy(to: Accumulator, source: Accumulator, with_samples: bool, /) -> int: ...
-def replace(mean: Accumulator, by: Accumulator, revision: int, /) -> bool: ...
+def copy(to: Accumulator, source: Accumulator, revision: int | None, /) -> bool: ...
 def dump(mean: Accumulator, /) -> FloatArray: ...
-def load(mean: Accumulator, stored: FloatArray, /) -> None: ...
-def try_running_mean(
-    samples: object, axis: object, description: _Description | None, nan_policy: NanPolicy, /
-) -> FloatArray | None: ...
+def load(mean: Accumulator, stored: FloatArray, labels: Axes | None, /) -> None: ...
 def running_mean(
-    samples: NDArray[Any],
-    axis: int,
-    description: _Description | None,
-    nan_policy: NanPolicy,
+    samples: object,
     mask: NDArray[Any] | None,
     weights: NDArray[Any] | None,
-    initial: FloatArray,
+    description: _Description | None,
+    nan_policy: int,
+    initial: Column | None,
     threads: int,
     /,
-) -> tuple[FloatArray, int]: ...
+) -> FloatArray: ...

@@ -1,4 +1,4 @@
-"""`Mean`. Its state, `update`, `extend` and the statistics are those of its compiled base class."""
+"""`Mean`. Its state, `update` and the statistics are those of its compiled base class."""
 
 from collections.abc import Iterable
 from typing import Any, Self, SupportsIndex
@@ -10,7 +10,8 @@ from rmcore import _arguments
 from rmcore._core import mean as core
 from rmcore._mean import options, pickling
 from rmcore._mean import samples as containers
-from rmcore._mean.samples import Array
+from rmcore._mean.arrays import Array, as_array, split_mask
+from rmcore._mean.labels import Axes, Order, axes_of, reordered
 from rmcore.schedules import Schedule
 
 
@@ -25,6 +26,7 @@ class Mean(core.Accumulator):
             or is an error ("raise"). Masked samples are always left out.
 
     A call that raises leaves the mean as it was. `a + b` is the mean of both their samples.
+    Elements with labels, as in a data frame, are paired by label and keep their first order.
     """
 
     __module__ = "rmcore"  # pickles refer to the public name
@@ -37,77 +39,101 @@ class Mean(core.Accumulator):
         initial: ArrayLike | None = None,
         nan_policy: options.NanPolicy = "propagate",
     ) -> None:
-        options.reset(self, schedule, nan_policy, initial)
+        is_default = schedule is None and initial is None and nan_policy == "propagate"
+        if not (is_default and self._is_new):
+            options.reset(self, schedule, nan_policy, initial)
 
     @property
     def schedule(self) -> Schedule | None:
+        """The schedule that it was given."""
         schedule = core.settings(self)[0]
         return schedule.copy() if isinstance(schedule, np.ndarray) else schedule
 
     @property
     def nan_policy(self) -> options.NanPolicy:
-        return core.settings(self)[1]
+        """The policy that it was given."""
+        return options.NAN_POLICIES[core.settings(self)[1]]
 
-    def _update(self, x: ArrayLike, weight: ArrayLike | None = None) -> None:
-        """Take what `update` cannot by itself: lists, masks, unusual numbers and mistakes."""
-        sample = containers.as_array(x, "x")[np.newaxis]
+    def _as_batch(
+        self, x: ArrayLike, weight: ArrayLike | None = None
+    ) -> tuple[Array, Array | None, Array | None, Axes | None]:
+        """Convert what `update` cannot read by itself: lists, masks, labels and mistakes."""
+        schedule, _, labels, _ = core.settings(self)
+        order, found = Order(labels), axes_of(x)
+        sample = order.impose(as_array(x, "x"), found, "x")[np.newaxis]
         if weight is None:
-            return self._take(sample, None, 0)
-        options.refuse_weights_under(core.settings(self)[0])
-        weights = containers.as_array(weight, "weight")
+            return *split_mask(sample), None, order.axes
+        options.refuse_weights_under(schedule)
+        weights = as_array(weight, "weight")
         if weights.shape not in ((), sample.shape[1:]):
             raise ValueError(f"weight must be a number or have the shape of x, not {weights.shape}")
-        return self._take(sample, containers.checked_weights(weights[np.newaxis], sample.shape), 0)
+        if weights.ndim:
+            weights = order.impose(weights, axes_of(weight) or found, "weight")
+        weights = containers.checked_weights(weights[np.newaxis], sample.shape)
+        return *split_mask(sample), weights, order.axes
 
-    def _extend(
+    def extend(
         self,
         samples: ArrayLike | Iterable[ArrayLike],
         weights: ArrayLike | Iterable[float] | None = None,
         *,
         threads: int | None = None,
     ) -> None:
-        """Take what `extend` cannot by itself: anything but a plain array alone."""
+        """Take many samples.
+
+        Args:
+            samples: An array or a data frame with a sample in each row, or any iterable. A Dask
+                array is reduced where its chunks are.
+            weights: One for each sample, or one for each of their numbers.
+            threads: The most to use on a large array. By default, one for each core.
+        """
+        if weights is None and threads is None and self._try_extend(samples):
+            return None
         most = _arguments.thread_count(threads, 0)
+        schedule, _, labels, revision = core.settings(self)
         if weights is not None:
-            options.refuse_weights_under(core.settings(self)[0])
-        is_lazy = hasattr(samples, "__dask_graph__")
+            options.refuse_weights_under(schedule)
+        order, is_lazy = Order(labels), hasattr(samples, "__dask_graph__")
         if not is_lazy and containers.fits_one_array(samples):
-            array = containers.whole(samples, "samples")
-            if weights is not None:
-                weights = containers.whole(weights, "weights")
-                weights = containers.checked_weights(weights, array.shape)
-            return self._take(array, weights, most)
+            return self._take(samples, weights, order, most)
 
         # The parts go into another mean, so that an error partway leaves this one whole.
-        staged = Mean.__new__(Mean)
-        is_scheduled = core.settings(self)[0] is not None
-        revision = core.copy(staged, self, is_scheduled)
+        draft = Mean(nan_policy=self.nan_policy)
+        if schedule is not None:
+            core.copy(draft, self, None)
         if is_lazy:
             from rmcore._mean import cluster
 
-            staged = cluster.extended(staged, samples, weights)
+            draft = cluster.extended(draft, samples, weights, order)
+            core.load(draft, core.dump(draft), order.axes)
         else:
-            for part, part_weights in containers.batches(samples, weights):
-                staged._take(part, part_weights, most)
-        if not is_scheduled:
-            core.merge(self, staged)
-        elif not core.replace(self, staged, revision):
+            draft._take(samples, weights, order, most)
+        if schedule is None:
+            Mean.__iadd__(self, draft)
+        elif not core.copy(self, draft, revision):
             raise RuntimeError(
                 "the Mean changed while extend was reading the samples, and under a schedule "
                 "their order matters; none of them was taken"
             )
         return None
 
-    def _take(self, samples: Array, weights: Array | None, threads: int) -> None:
-        data, mask = containers.split_mask(samples)
-        if fault := core.extend(self, data, mask, weights, threads):
-            options.raise_fault(fault, weights)
+    def _take(self, samples: Any, weights: Any, order: Order, threads: int) -> None:
+        for part, own in containers.batches(samples, weights, order):
+            core.extend(self, *split_mask(part), own, order.axes, threads)
 
     def __iadd__(self, other: "Mean") -> Self:
         if not isinstance(other, Mean):
             return NotImplemented
-        if core.settings(self)[0] is not None or core.settings(other)[0] is not None:
+        schedule, _, wanted, _ = core.settings(self)
+        other_schedule, _, found, _ = core.settings(other)
+        if schedule is not None or other_schedule is not None:
             raise ValueError("means under a schedule cannot be merged: their order matters")
+        if found and wanted and found != wanted:
+            fields = reordered(
+                np.moveaxis(core.dump(other), -1, 0), found, wanted, "the other Mean"
+            )
+            other = Mean()
+            core.load(other, np.moveaxis(fields, 0, -1), wanted)
         core.merge(self, other)
         return self
 
@@ -120,7 +146,7 @@ class Mean(core.Accumulator):
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
-        core.copy(twin, self, True)
+        core.copy(twin, self, None)
         if hasattr(self, "__dict__"):
             vars(twin).update(vars(self))
         return twin
@@ -142,4 +168,4 @@ class Mean(core.Accumulator):
         return f"{type(self).__name__}({fields})"
 
 
-Mean._specialize()
+core.add_update(Mean)

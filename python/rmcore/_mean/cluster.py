@@ -1,7 +1,7 @@
 """Reduces a Dask array where its chunks are. Only their moments travel."""
 
 import copy
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.array
@@ -9,16 +9,21 @@ import numpy as np
 
 from rmcore._core import mean as core
 from rmcore._mean import samples as containers
-from rmcore._mean.accumulator import Mean
+from rmcore._mean.labels import Order, axes_of
 
 FAN_IN = 16
 
+Mean = TypeVar("Mean", bound=core.Accumulator)
 
-def extended(start: Mean, samples: Any, weights: Any) -> Mean:
+
+def extended(start: Mean, lazy: Any, weights: Any, order: Order) -> Mean:
     """Return `start` with the samples. Unless it has a schedule, it must be empty."""
-    samples = _as_dask_array(samples, "samples")
-    if start.schedule is not None:
+    samples = _as_dask_array(lazy, "samples")
+    samples = order.impose(samples, axes_of(lazy), "samples")
+    if core.settings(start)[0] is not None:
         return _in_order(start, samples)
+    if weights is not None:
+        weights = _lazy_weights(weights, lazy, order)
     chunks = samples.to_delayed()
     chunk_weights = _weights_of_chunks(weights, samples)
     grid = chunks.shape[1:]
@@ -29,7 +34,8 @@ def extended(start: Mean, samples: Any, weights: Any) -> Mean:
         while len(parts) > 1:
             parts = [dask.delayed(sum)(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
         totals += parts
-    return _side_by_side(dask.compute(*totals), grid)
+    means: tuple[Mean, ...] = dask.compute(*totals)
+    return _side_by_side(means, grid)
 
 
 def _as_dask_array(lazy: Any, name: str) -> Any:
@@ -41,14 +47,19 @@ def _as_dask_array(lazy: Any, name: str) -> Any:
     return dask.array.asanyarray(array)
 
 
+def _lazy_weights(weights: Any, samples: Any, order: Order) -> Any:
+    if hasattr(weights, "__dask_graph__"):
+        array = _as_dask_array(weights, "weights")
+    else:
+        array = dask.array.from_array(containers.whole(weights, "weights", order))
+    found = containers.element_axes(weights) or axes_of(samples)
+    return order.impose(array, found, "weights") if array.ndim > 1 else array
+
+
 def _weights_of_chunks(weights: Any, samples: Any) -> Any:
     """Return an array with the weights of each chunk of samples, or with None for each."""
     if weights is None:
         return np.full(samples.numblocks, None)
-    if hasattr(weights, "__dask_graph__"):
-        weights = _as_dask_array(weights, "weights")
-    else:
-        weights = dask.array.from_array(containers.whole(weights, "weights"))
     wanted = samples.chunks[: weights.ndim]
     # Chunks of unknown length, as a filter leaves them, are checked when they meet.
     if np.isnan(samples.shape[0]) or np.isnan(weights.shape[0]):
@@ -63,7 +74,7 @@ def _weights_of_chunks(weights: Any, samples: Any) -> Any:
     return np.broadcast_to(chunks.reshape(chunks.shape + padding), samples.numblocks)
 
 
-def _with_chunk(start: Mean, chunk: Any, weights: Any = None) -> Mean:
+def _with_chunk(start: Any, chunk: Any, weights: Any = None) -> Any:
     mean = copy.copy(start)
     mean.extend(chunk, weights, threads=1)  # the cluster already uses the cores
     return mean
@@ -84,5 +95,5 @@ def _side_by_side(means: tuple[Mean, ...], grid: tuple[int, ...]) -> Mean:
         blocks = np.empty((*grid, 1), object)
         for place, mean in zip(np.ndindex(blocks.shape), means, strict=True):
             blocks[place] = core.dump(mean)
-        core.load(means[0], np.block(blocks.tolist()))
+        core.load(means[0], np.block(blocks.tolist()), None)
     return means[0]

@@ -1,17 +1,17 @@
-"""The options that `Mean` and `running_mean` share, and the errors that their loops report."""
+"""The options that `Mean` and `running_mean` share."""
 
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from rmcore import _arguments, schedules
 from rmcore._core import mean as core
 from rmcore._core.schedules import power_law
-from rmcore._mean.samples import Array
+from rmcore._mean.labels import Order, axes_of
 
 NanPolicy: TypeAlias = Literal["propagate", "omit", "raise"]
 
-_BAD_WEIGHT, _BAD_STEP = 1, 2  # the core's faults; the other is a NaN
+NAN_POLICIES: tuple[NanPolicy, ...] = get_args(NanPolicy)  # in the core's order
 
 
 def reset(
@@ -21,10 +21,19 @@ def reset(
     initial: object = None,
 ) -> None:
     """Empty the mean, and give it these options."""
-    description = describe(schedule)
-    start = checked_initial(initial, description)
+    description, order = describe(schedule), Order()
+    start = order.impose(checked_initial(initial, description), axes_of(initial), "initial")
     kept = description if isinstance(description, np.ndarray) else schedule
-    core.reset(mean, kept, description, nan_policy, start)
+    core.reset(mean, kept, description, policy_number(nan_policy), start, order.axes)
+
+
+def policy_number(nan_policy: NanPolicy) -> int:
+    try:
+        return NAN_POLICIES.index(nan_policy)
+    except ValueError:
+        raise ValueError(
+            f"nan_policy must be 'propagate', 'omit' or 'raise', not {nan_policy!r}"
+        ) from None
 
 
 def describe(schedule: schedules.Schedule | None) -> "schedules._Description | None":
@@ -62,12 +71,3 @@ def _first_step(description: "schedules._Description | None") -> object:
 def refuse_weights_under(schedule: schedules.Schedule | None) -> None:
     if schedule is not None:
         raise ValueError("weights cannot go with a schedule, whose steps already set the weights")
-
-
-def raise_fault(fault: int, weights: Array | None) -> NoReturn:
-    if fault == _BAD_WEIGHT and weights is not None:
-        bad = weights[_arguments.first_index(~((weights >= 0) & (weights < np.inf)))]
-        raise ValueError(f"weights must be finite and zero or more, but one is {bad}")
-    if fault == _BAD_STEP:
-        raise ValueError("schedule gave a step that is not finite")
-    raise ValueError("a sample is NaN, and nan_policy is 'raise'")

@@ -21,18 +21,20 @@ _BUILTIN = {
 
 def reduce(mean: core.Accumulator, is_plain: bool, protocol: int) -> tuple[Any, ...]:
     """Return what pickle needs. A subclass is rebuilt without its own `__init__`."""
-    schedule, nan_policy = core.settings(mean)
+    schedule, nan_policy, labels, _ = core.settings(mean)
     stored = core.dump(mean)
     moments = stored.astype("<f8", copy=False).tobytes()
     state = {
         "version": VERSION,
         "shape": stored.shape[:-1],
         "schedule": _stored_schedule(schedule),
-        "nan_policy": nan_policy,
+        "nan_policy": options.NAN_POLICIES[nan_policy],
         # Older protocols can only write bytes as a call to another module.
         "moments": moments if protocol >= 3 and moments else moments.hex(),
         "crc32": binascii.crc32(moments),
     }
+    if labels is not None:
+        state["labels"] = labels
     if is_plain:
         return type(mean), (), state
     state["attributes"] = getattr(mean, "__dict__", {})
@@ -61,7 +63,7 @@ def restore(mean: core.Accumulator, state: Any) -> None:
             vars(mean).update(attributes)
     except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"this pickled Mean is damaged: {error}") from error
-    core.copy(mean, restored, True)
+    core.copy(mean, restored, None)
 
 
 def _read(mean: core.Accumulator, state: dict[str, Any]) -> None:
@@ -73,4 +75,8 @@ def _read(mean: core.Accumulator, state: dict[str, Any]) -> None:
         moments = bytes.fromhex(moments)
     if binascii.crc32(moments) != state["crc32"]:
         raise ValueError("its checksum is wrong")
-    core.load(mean, np.frombuffer(moments, "<f8").reshape(*state["shape"], 14))
+    stored = np.frombuffer(moments, "<f8").reshape(*state["shape"], 14)
+    labels = state.get("labels")
+    if labels and tuple(map(len, labels)) != stored.shape[-1 - len(labels) : -1]:
+        raise ValueError("its labels do not fit its shape")
+    core.load(mean, stored, labels)

@@ -10,9 +10,9 @@ from rmcore import _arguments
 from rmcore._core import mean as core
 from rmcore._mean import options
 from rmcore._mean import samples as containers
+from rmcore._mean.arrays import split_mask
+from rmcore._mean.labels import Order, axes_of, reordered
 from rmcore.schedules import Schedule
-
-_NO_START = np.empty(0)
 
 
 def running_mean(
@@ -30,32 +30,39 @@ def running_mean(
     A sample that is left out repeats the value before it, which is NaN before the first.
 
     Args:
+        samples: An array, a data frame or any iterable.
+        schedule: The steps, as for `Mean`.
         axis: The axis along which the samples follow one another.
         weights: One for each sample, or one for each of their numbers.
+        initial: Where a mean under a schedule starts. By default the first sample starts it.
+        nan_policy: "propagate", "omit" or "raise", as for `Mean`.
         threads: The most to use on a large array. By default, one for each core.
-
-    The other arguments are those of `Mean`.
     """
     description = None if schedule is None else options.describe(schedule)
-    if weights is None and initial is None and threads is None:
-        means = core.try_running_mean(samples, axis, description, nan_policy)
-        if means is not None:
-            return means
-    start = options.checked_initial(initial, description)
-    most = _arguments.thread_count(threads, 0)
-    data, mask = containers.split_mask(containers.whole(samples, "samples"))
-    axis = _checked_axis(axis, data.ndim)
+    policy = options.policy_number(nan_policy)
+    most = 0 if threads is None else _arguments.thread_count(threads, 0)
+    is_plain = type(axis) is int and axis == 0 and weights is None and initial is None
+    if is_plain and core.is_viewable(samples):
+        return core.running_mean(samples, None, None, description, policy, None, most)
+
+    start, order = options.checked_initial(initial, description), Order()
+    array = containers.whole(samples, "samples", order)
+    axis = _checked_axis(axis, array.ndim)
+    first = (axis, *range(axis), *range(axis + 1, array.ndim))
+    data, mask = split_mask(array.transpose(first))
     if weights is not None:
         options.refuse_weights_under(schedule)
-        weights = containers.checked_weights(containers.whole(weights, "weights"), data.shape, axis)
-    sample_shape = data.shape[:axis] + data.shape[axis + 1 :]
-    starts = _NO_START if start is None else _starts(start, sample_shape)
-    means, fault = core.running_mean(
-        data, axis, description, nan_policy, mask, weights, starts, most
-    )
-    if fault:
-        options.raise_fault(fault, weights)
-    return means
+        weights = containers.paired_weights(weights, samples, order, axis)
+        weights = containers.checked_weights(weights, array.shape, axis)
+        weights = weights.transpose(first) if weights.ndim > 1 else weights
+    if isinstance(start, np.ndarray):
+        if start.shape != (shape := data.shape[1:]):
+            raise ValueError(f"initial must be a number or have shape {shape}, not {start.shape}")
+        labels = axes_of(samples) or order.axes or ()
+        wanted = labels if axis == 0 else labels[:-1]
+        start = reordered(start, axes_of(initial), wanted, "initial")
+    means = core.running_mean(data, mask, weights, description, policy, start, most)
+    return means.transpose(*range(1, axis + 1), 0, *range(axis + 1, array.ndim))
 
 
 def _checked_axis(axis: int, dimensions: int) -> int:
@@ -66,9 +73,3 @@ def _checked_axis(axis: int, dimensions: int) -> int:
     if not -dimensions <= index < dimensions:
         raise np.exceptions.AxisError(index, dimensions)
     return index % dimensions
-
-
-def _starts(start: _arguments.Column, shape: _arguments.Shape) -> _arguments.FloatArray:
-    if not isinstance(start, float) and start.shape != shape:
-        raise ValueError(f"initial must be a number or have shape {shape}, not {start.shape}")
-    return np.array(start, ndmin=1)

@@ -1,81 +1,59 @@
-"""Turns whatever holds the samples into NumPy arrays, without copying a large one whole."""
+"""Reads samples and their weights a part at a time, so that nothing large is copied whole."""
 
 import array as array_module
 import itertools
 import math
 import reprlib
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rmcore import _arguments
 from rmcore._core import mean as core
+from rmcore._mean.arrays import Array, as_array, joined
+from rmcore._mean.labels import Order, axes_of, reordered
 
-Array: TypeAlias = NDArray[Any]  # of real numbers, perhaps masked
 Batch: TypeAlias = tuple[Array, Array | None]  # samples along axis 0, and their weights
 
 BATCH_NUMBERS = 2**18
-SLICE_NUMBERS = 2**20
+SLICE_NUMBERS = 2**19
 
 _ARRAY_LIKE = (list, tuple, memoryview, array_module.array)
 
 
-def as_array(value: Any, name: str) -> Array:
-    """Return real numbers in the dtype and layout they have, and with their mask."""
-    if type(value) is np.ndarray and value.dtype.kind in "fiub":
-        return value
-    masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(value, masked.MaskedArray):
-        data = value.filled(0) if value.dtype.kind == "O" else value.data
-        return np.ma.MaskedArray(as_array(data, name), value.mask)
-    if isinstance(value, list | tuple):
-        return _sequence_as_array(value, name)
-    if isinstance(value, bytearray):  # text, like bytes, though NumPy reads it as numbers
-        value = bytes(value)
-    array = np.asarray(value)
-    return array if array.dtype.kind in "fiub" else _arguments.real_array(value, name)
-
-
-def _sequence_as_array(items: list[Any] | tuple[Any, ...], name: str) -> Array:
-    numbers = np.empty(len(items))
-    written, others = core.read_numbers(iter(items), numbers)
-    if not others:
-        return numbers[:written]
-    masked = sys.modules.get("numpy.ma")
-    if masked and any(issubclass(kind, masked.MaskedArray) for kind in set(map(type, items))):
-        return np.ma.stack([as_array(item, name) for item in items])
-    if not isinstance(others[0], Iterable):
-        _arguments.real_array(others[0], name)  # so that an error shows this item
-    return _arguments.real_array(items, name)
-
-
-def split_mask(array: Array) -> tuple[Array, Array | None]:
-    if type(array) is np.ndarray:
-        return array, None
-    mask = np.ma.getmask(array)
-    return np.ma.getdata(array), mask if isinstance(mask, np.ndarray) else None
-
-
-def checked_weights(weights: Any, shape: _arguments.Shape, axis: int = 0) -> Array:
+def checked_weights(weights: Array, shape: _arguments.Shape, axis: int = 0) -> Array:
     """Return one weight for each sample, or for each number. A masked weight is zero."""
-    array = as_array(weights, "weights")
     length = shape[axis : axis + 1]
-    if array.shape not in (length, shape):
+    if weights.shape not in (length, shape):
         either = f"{length} or {shape}" if len(shape) > 1 else f"{shape}"
         raise ValueError(
-            f"weights must have shape {either} to match the samples, not {array.shape}"
+            f"weights must have shape {either} to match the samples, not {weights.shape}"
         )
-    return array if type(array) is np.ndarray else np.ma.filled(array, 0)
+    return weights if type(weights) is np.ndarray else np.ma.filled(weights, 0)
 
 
-def is_array_like(value: Any) -> bool:
+def paired_weights(weights: Any, samples: Any, order: Order, axis: int = 0) -> Array:
+    """Return all the weights, in the order of the samples' labels where both have some."""
+    array, wanted = whole(weights, "weights", order), axes_of(samples)
+    if array.ndim == 1 and len(getattr(samples, "shape", ())) == 2:
+        wanted = (None, None, *wanted)[axis - 2 :][:1]
+    if not wanted or wanted[0] is None:
+        return array
+    paired: Array = reordered(array, axes_of(weights), wanted, "weights")
+    return paired
+
+
+def element_axes(table: Any) -> tuple[Any, ...]:
+    """Return the labels of a sample, for a container of many."""
+    return axes_of(table)[-1:] if len(getattr(table, "shape", ())) == 2 else ()
+
+
+def _is_array_like(value: Any) -> bool:
     return hasattr(value, "__array__") or isinstance(value, _ARRAY_LIKE)
 
 
-def checked_iterator(value: Any, name: str) -> Iterator[Any]:
+def _checked_iterator(value: Any, name: str) -> Iterator[Any]:
     if not isinstance(value, str | bytes | bytearray | Mapping):
         try:
             items: Iterator[Any] = iter(value)
@@ -85,16 +63,12 @@ def checked_iterator(value: Any, name: str) -> Iterator[Any]:
     raise TypeError(f"{name} must be an array or an iterable of numbers, not {reprlib.repr(value)}")
 
 
-def whole(value: Any, name: str) -> Array:
+def whole(value: Any, name: str, order: Order) -> Array:
     """Return all of an array or an iterable, with at least one axis."""
-    if not is_array_like(value):
-        parts = list(_gather(checked_iterator(value, name), name)) or [np.empty(0)]
-        if len({part.shape[1:] for part in parts}) > 1:
-            raise ValueError(f"{name} must all have one shape")
-        is_masked = any(type(part) is not np.ndarray for part in parts)
-        join: Callable[[list[Array]], Array] = np.ma.concatenate if is_masked else np.concatenate
-        return join(parts)
-    array = as_array(value, name)
+    if not _is_array_like(value):
+        parts = list(_gather(_checked_iterator(value, name), name, order))
+        return joined(parts or [np.empty(0)], name)
+    array = as_array(value, name, order)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array or an iterable, not the one number {value}")
     return array
@@ -104,29 +78,51 @@ def fits_one_array(samples: Any) -> bool:
     """Whether converting the samples at once takes little memory beside what they hold."""
     if isinstance(samples, list | tuple):
         return not samples or getattr(samples[0], "size", 1) <= 1024
-    if isinstance(samples, np.ndarray):
-        return samples.dtype.kind != "O" or samples.size <= SLICE_NUMBERS
-    if not hasattr(samples, "__array__"):
-        return is_array_like(samples)
-    shape = getattr(samples, "shape", ())
-    return math.prod(shape) <= SLICE_NUMBERS or not hasattr(samples, "__getitem__")
+    if not _is_array_like(samples):
+        return False
+    if isinstance(samples, np.ndarray) and core.is_viewable(np.ndarray.view(samples, np.ndarray)):
+        return True
+    if not hasattr(samples, "__array__") or not hasattr(samples, "__getitem__"):
+        return True
+    return math.prod(_shape(samples)) <= SLICE_NUMBERS
 
 
-def batches(samples: Any, weights: Any) -> Iterator[Batch]:
-    """Yield the samples a part at a time, each with its weights."""
-    if hasattr(samples, "__array__"):
-        parts = _slices(samples)
+def _shape(table: Any) -> _arguments.Shape:
+    """An Arrow column has only a length."""
+    return getattr(table, "shape", (len(table),) if hasattr(table, "null_count") else ())
+
+
+def batches(samples: Any, weights: Any, order: Order) -> Iterator[Batch]:
+    """Yield the samples a part at a time, each with its weights, and with its elements in order."""
+    if fits_one_array(samples):
+        array = whole(samples, "samples", order)
+        if weights is not None:
+            weights = checked_weights(paired_weights(weights, samples, order), array.shape)
+        pairs: Iterator[Batch] = iter([(array, weights)])
+    elif hasattr(samples, "__array__"):
+        pairs = _with_weights(_slices(samples), weights, samples, order)
     else:
-        parts = _gather(checked_iterator(samples, "samples"), "samples")
+        parts = _gather(_checked_iterator(samples, "samples"), "samples", order)
+        pairs = _with_weights(parts, weights, samples, order)
+    found = element_axes(samples)
+    for part, own in pairs:
+        if own is not None and own.ndim > 1:
+            own = order.impose(own, found, "samples")
+        yield order.impose(part, found, "samples"), own
+
+
+def _with_weights(
+    parts: Iterator[Array], weights: Any, samples: Any, order: Order
+) -> Iterator[Batch]:
     if weights is None:
         yield from ((part, None) for part in parts)
         return
-    listed = whole(weights, "weights") if is_array_like(weights) else None
-    unread = iter(()) if listed is not None else checked_iterator(weights, "weights")
+    listed = paired_weights(weights, samples, order) if _is_array_like(weights) else None
+    unread = iter(()) if listed is not None else _checked_iterator(weights, "weights")
     done = 0
     for part in parts:
         if listed is None:
-            own = as_array(list(itertools.islice(unread, len(part))), "weights")
+            own = as_array(list(itertools.islice(unread, len(part))), "weights", order)
         else:
             own = listed[done : done + len(part)]
         if len(own) < len(part):
@@ -138,15 +134,15 @@ def batches(samples: Any, weights: Any) -> Iterator[Batch]:
 
 
 def _slices(table: Any) -> Iterator[Array]:
-    """Cut up a column, a data frame or an array on disk, which may need a copy to convert."""
-    rows, *sample_shape = table.shape
+    """Cut up a column, a data frame or an array that needs a copy to convert."""
+    rows, *sample_shape = _shape(table)
     step = max(1, SLICE_NUMBERS // math.prod(sample_shape))
     by_position = getattr(table, "iloc", table)
     for first in range(0, rows, step):
         yield as_array(by_position[first : first + step], "samples")
 
 
-def _gather(items: Iterator[Any], name: str) -> Iterator[Array]:
+def _gather(items: Iterator[Any], name: str, order: Order) -> Iterator[Array]:
     """Yield runs of items as arrays."""
     size = 256
     while True:
@@ -155,18 +151,20 @@ def _gather(items: Iterator[Any], name: str) -> Iterator[Array]:
         if written:
             yield numbers[:written]
         if others:
-            yield from _gather_arrays(itertools.chain(others, items), name)
+            yield from _gather_arrays(itertools.chain(others, items), name, order)
             return
         if written < size:
             return
         size = min(8 * size, BATCH_NUMBERS)
 
 
-def _gather_arrays(items: Iterator[Any], name: str) -> Iterator[Array]:
+def _gather_arrays(items: Iterator[Any], name: str, order: Order) -> Iterator[Array]:
     """Each item is copied at once, since a generator may reuse its array."""
     run, filled = np.empty(0), 0
     for item in items:
         sample = as_array(item, name)
+        if sample is not item:
+            sample = order.impose(sample, axes_of(item), name)
         is_masked = type(sample) is not np.ndarray
         if filled == len(run) or sample.shape != run.shape[1:] or is_masked:
             if filled:

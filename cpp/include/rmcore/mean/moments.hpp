@@ -8,7 +8,7 @@
 #include <cmath>
 #include <utility>
 
-#include "rmcore/mean/deviations.hpp"
+#include "rmcore/mean/shifted_sums.hpp"
 #include "rmcore/mean/statistics.hpp"
 #include "rmcore/mean/weights.hpp"
 
@@ -17,13 +17,13 @@ namespace rmcore::means {
 class Moments {
  public:
   Weights weights;
-  Deviations<double> deviations;
+  ShiftedSums<double> shifted;
 
   /// A start that weighs as a first sample would, but is not counted.
   [[nodiscard]] static Moments starting_at(double initial) {
     Moments moments;
     moments.weights.total = {1};
-    moments.deviations.centre = initial;
+    moments.shifted.centre = initial;
     return moments;
   }
 
@@ -32,7 +32,7 @@ class Moments {
       return add(x, 1);
     const double before = weights.total.high;
     weights.add_ones(1);
-    if (!try_add(x, 1)) add_carefully(x, 1, {before});
+    if (!try_add(x, 1)) absorb(shifted, {before}, {x, 1, {}}, {1});
   }
 
   /// `weight` must be valid.
@@ -42,15 +42,19 @@ class Moments {
   }
 
   void add_scaled(double x, double weight) {
-    const Wide<double> before = weights.total;
+    const DoubleDouble<double> before = weights.total;
     weights.add(weight);
-    if (weight != 0 && !try_add(x, weight)) add_carefully(x, weight, before);
+    if (weight != 0 && !try_add(x, weight)) absorb(shifted, before, {x, 1, {}}, {weight});
   }
 
   /// Moves the mean by `size`, which must be valid, of the way to x. A first sample starts it.
   void step(double x, double size) {
     if (size >= 1 && !weights.empty()) return restart(x, size);
-    make_room_to_grow();
+    if (!weights.has_room_to_grow()) {
+      const int shift = -std::ilogb(weights.total.high);
+      weights.multiply(shift);
+      multiply_weights(shifted, shift);
+    }
     add_scaled(x, weights.weight_for(size));
   }
 
@@ -66,7 +70,7 @@ class Moments {
       rescale_weights(top);
       other.rescale_weights(top);
     }
-    absorb(deviations, weights.total, other.deviations, other.weights.total);
+    absorb(shifted, weights.total, other.shifted, other.weights.total);
     weights.add(other.weights);
   }
 
@@ -75,18 +79,10 @@ class Moments {
     rescale_weights(std::max(std::ilogb(weight), weights.exponent()));
   }
 
-  void make_room_to_grow() {
-    if (weights.has_room_to_grow()) return;
-    const int shift = -std::ilogb(weights.total.high);
-    weights.multiply(shift);
-    multiply_weights(deviations, shift);
-  }
-
-  [[nodiscard]] bool is_finite() const { return std::isfinite(deviations.centre); }
+  [[nodiscard]] bool is_finite() const { return std::isfinite(shifted.centre); }
 
   [[nodiscard]] RMCORE_INLINE double get(Statistic statistic) const {
-    const Divisors by = weights.divisors(statistic);
-    return evaluate(statistic, dividend(statistic, deviations.sums, by), deviations, by);
+    return evaluate(statistic, shifted, weights.divisors(statistic));
   }
 
   [[nodiscard]] double value() const { return get(Statistic::value); }
@@ -94,25 +90,21 @@ class Moments {
  private:
   /// Requires that `weights` already include the sample.
   RMCORE_INLINE bool try_add(double x, double weight) {
-    const double deviation = x * deviations.scale - deviations.centre;
+    const double deviation = x * shifted.scale - shifted.centre;
     const double weighted = weight * deviation;
-    Wide<double> values = deviations.sums.values;
-    Wide<double> squares = deviations.sums.squares;
+    DoubleDouble<double> values = shifted.sums.values;
+    DoubleDouble<double> squares = shifted.sums.squares;
     accumulate(values, weighted);
     accumulate(squares, weighted * deviation);
-    if (!is_sound<double>({deviations.centre, 1, {values, squares}}, weights.total.high))
+    if (!is_well_conditioned<double>({shifted.centre, 1, {values, squares}}, weights.total.high))
         [[unlikely]] {
-      return x == 0 && is_zero(deviations);
+      return x == 0 && is_zero(shifted);
     }
-    deviations.sums = {values, squares};
-    if (weights.count % terms_between_tidying == 0) [[unlikely]] {
-      deviations.sums = {tidied(values), tidied(squares)};
+    shifted.sums = {values, squares};
+    if (weights.count % renormalization_period == 0) [[unlikely]] {
+      shifted.sums = {renormalized(values), renormalized(squares)};
     }
     return true;
-  }
-
-  void add_carefully(double x, double weight, Wide<double> before) {
-    absorb(deviations, before, {x, 1, {}}, {weight});
   }
 
   /// A step of 1 leaves earlier samples no weight, and a longer one would make theirs negative.
@@ -130,7 +122,7 @@ class Moments {
     weights.count = count + 1;
   }
 
-  void rescale_weights(int top) { multiply_weights(deviations, weights.rescale(top)); }
+  void rescale_weights(int top) { multiply_weights(shifted, weights.rescale(top)); }
 };
 
 }  // namespace rmcore::means

@@ -1,4 +1,4 @@
-// Describes a C++ caller's ranges and schedule as a job.
+// Describes a C++ caller's ranges and schedule as a batch.
 #pragma once
 
 #include <algorithm>
@@ -8,10 +8,9 @@
 #include <span>
 #include <type_traits>
 
-#include "rmcore/mean/job.hpp"
+#include "rmcore/mean/batch.hpp"
 #include "rmcore/mean/simd.hpp"
 #include "rmcore/schedules.hpp"
-#include "rmcore/status.hpp"
 
 namespace rmcore {
 
@@ -31,43 +30,41 @@ concept Unscheduled = std::is_same_v<S, SampleMean>;
 template <class S>
 concept Stepping = Unscheduled<S> || std::is_invocable_r_v<double, const S&, std::int64_t>;
 
-template <class T>
-Layout row_major(std::size_t size, std::size_t columns) {
-  constexpr auto bytes = static_cast<std::ptrdiff_t>(sizeof(T));
-  return {size / columns, columns, static_cast<std::ptrdiff_t>(columns) * bytes, bytes};
-}
-
 template <Numbers R>
-Table table_of(const R& numbers, std::size_t columns = 1) {
+MatrixView view_of(const R& numbers, std::size_t columns = 1) {
   using T = std::ranges::range_value_t<R>;
+  if (std::ranges::empty(numbers)) return {};
   return {reinterpret_cast<const std::byte*>(std::ranges::data(numbers)),
-          row_major<T>(std::ranges::size(numbers), columns), mean_simd::convert<T>,
+          {static_cast<std::ptrdiff_t>(columns * sizeof(T)),
+           columns == 1 ? 0 : std::ptrdiff_t{sizeof(T)}},
+          mean_simd::convert<T>,
           std::is_same_v<T, double>};
 }
 
-/// The job borrows the samples and the schedule.
-template <Numbers R, Stepping Schedule>
-Job job_for(const R& samples, const Schedule& schedule, std::size_t columns = 1) {
-  Job job{&mean_simd::kernels, table_of(samples, columns)};
+/// The batch borrows its arguments. If they do not fit together, it is empty and says so.
+template <Numbers R, Stepping Schedule, Numbers W = std::span<const double>>
+Batch batch_of(const R& samples, const Schedule& schedule, const W& weights = {},
+               std::size_t columns = 1, NanPolicy nan_policy = NanPolicy::propagate) {
+  const std::size_t rows = columns == 0 ? 0 : std::ranges::size(samples) / columns;
+  const bool fits = columns != 0 && rows * columns == std::ranges::size(samples) &&
+                    (std::ranges::empty(weights) ||
+                     (Unscheduled<Schedule> && std::ranges::size(weights) == rows));
+  decltype(Batch::steps) steps;
   if constexpr (!Unscheduled<Schedule>) {
-    job.steps = [&schedule](std::int64_t k, std::span<double> steps) {
-      fill_steps(schedule, k, steps);
-      return std::all_of(steps.begin(), steps.end(), is_valid_step);
+    steps = [&schedule](std::int64_t k, std::span<double> to) {
+      fill_steps(schedule, k, to);
+      return std::all_of(to.begin(), to.end(), is_valid_step);
     };
   }
-  return job;
-}
-
-/// Returns false if there are weights and they do not suit the job.
-inline bool set_weights(Job& job, std::span<const double> weights) {
-  if (weights.empty()) return true;
-  job.weights = table_of(weights);
-  return !job.steps && weights.size() == job.samples.layout.rows;
-}
-
-constexpr Status status_of(Fault fault) {
-  if (fault == Fault::none) return Status::completed;
-  return fault == Fault::nan ? Status::non_finite : Status::invalid_argument;
+  return {&mean_simd::kernels,
+          fits ? rows : 0,
+          columns,
+          view_of(samples, columns),
+          view_of(weights),
+          {},
+          nan_policy,
+          steps,
+          fits ? Status::completed : Status::invalid_argument};
 }
 
 }  // namespace means

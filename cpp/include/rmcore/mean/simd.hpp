@@ -4,19 +4,14 @@
 #include <cstddef>
 #include <cstring>
 
-#include "rmcore/mean/kernels.hpp"
-#include "rmcore/mean/simd_gaps.hpp"
-#include "rmcore/mean/simd_rows.hpp"
-#include "rmcore/mean/simd_scans.hpp"
-#include "rmcore/mean/simd_sums.hpp"
-#include "rmcore/mean/simd_tiles.hpp"
+#include "rmcore/mean/gap_kernels.hpp"
+#include "rmcore/mean/scan_kernels.hpp"
+#include "rmcore/mean/sum_kernels.hpp"
 
 namespace rmcore::inline RMCORE_ISA::mean_simd {
 
-inline constexpr means::Kernels kernels{
-    sum_deviations, sum_weights, has_nan,    are_positive_and_finite,
-    add_rows<>,     evaluate,    scan_sums,  scan_steps,
-    scan_tile,      close_gaps,  reopen_gaps};
+inline constexpr means::Kernels kernels{sum_deviations, all_within, compress,   expand,  add_rows,
+                                        evaluate,       scan_sums,  scan_steps, scan_row};
 
 /// Reads `n` numbers of type T that lie `stride` bytes apart, aligned or not.
 template <class T>
@@ -29,11 +24,11 @@ void convert(const std::byte* from, std::ptrdiff_t stride, std::size_t n, double
   constexpr auto packed = static_cast<std::ptrdiff_t>(sizeof(T));
   if (stride == packed) {  // a constant, so that the loop vectorizes
     for (std::size_t i = 0; i < n; ++i) to[i] = read(i, packed);
-    return;
+  } else {
+    means::move_each(
+        n, [=](std::size_t i) { return read(i, stride); },
+        [=](std::size_t i, double x) { to[i] = x; });
   }
-  means::move_each(
-      n, [=](std::size_t i) { return read(i, stride); },
-      [=](std::size_t i, double x) { to[i] = x; });
 }
 
 }  // namespace rmcore::inline RMCORE_ISA::mean_simd

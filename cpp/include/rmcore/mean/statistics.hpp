@@ -5,7 +5,7 @@
 
 #include "rmcore/constants.hpp"
 #include "rmcore/lanes.hpp"
-#include "rmcore/mean/deviations.hpp"
+#include "rmcore/mean/shifted_sums.hpp"
 
 namespace rmcore::means {
 
@@ -14,31 +14,24 @@ enum class Statistic : std::uint8_t { value, variance, standard_deviation, stand
 
 /// What the statistics need to know of the weights.
 struct Divisors {
-  Wide<double> total;
-  Wide<double> pairs;  // zero if there is no variance yet
+  DoubleDouble<double> total;
+  DoubleDouble<double> pairs;  // zero if there is no variance yet
   double effective_count;
 };
 
-/// What `evaluate` divides: by the total for the value, and otherwise by the pairs.
 template <class L>
-RMCORE_INLINE Wide<L> dividend(Statistic statistic, const Sums<L>& sums, const Divisors& by) {
-  if (statistic == Statistic::value) return sums.values;
-  return sums.squares * splat<L>(by.total) - sums.values * sums.values;
-}
-
-template <class L>
-RMCORE_INLINE L evaluate(Statistic statistic, Wide<L> top, const Deviations<L>& of,
-                         const Divisors& by) {
+RMCORE_INLINE L evaluate(Statistic statistic, const ShiftedSums<L>& of, const Divisors& by) {
+  const auto& [values, squares] = of.sums;
   const auto is_finite = lanes::is_finite(of.centre);
   const L unit = 1 / of.scale;
   if (statistic == Statistic::value) {
-    Wide<L> mean = quotient(top, splat<L>(by.total));
+    DoubleDouble<L> mean = quotient(values, splat<L>(by.total));
     mean += of.centre;
     return lanes::select(is_finite, mean.high * unit, of.centre);
   }
   const L undefined = lanes::splat<L>(detail::not_a_number<>);
   if (by.pairs.high == 0) return undefined;
-  const L raw = quotient(top, splat<L>(by.pairs)).high;
+  const L raw = quotient(squares * splat<L>(by.total) - values * values, splat<L>(by.pairs)).high;
   const L scaled = lanes::select(is_finite, lanes::max(L{}, raw), undefined);
   if (statistic == Statistic::variance) return scaled * unit * unit;
   if (statistic == Statistic::standard_deviation) return lanes::sqrt(scaled) * unit;

@@ -18,22 +18,12 @@ inline constexpr std::size_t stored_size = 14;
 inline constexpr std::uint64_t most_samples = std::uint64_t{1} << 53U;
 
 inline std::array<double, stored_size> to_stored(const Moments& moments) {
-  const auto& [count, weight_scale, total, squares, pairs] = moments.weights;
-  const auto& [centre, scale, sums] = moments.deviations;
-  return {static_cast<double>(count),
-          weight_scale,
-          total.high,
-          total.low,
-          squares.high,
-          squares.low,
-          pairs.high,
-          pairs.low,
-          centre,
-          scale,
-          sums.values.high,
-          sums.values.low,
-          sums.squares.high,
-          sums.squares.low};
+  const auto& [count, weight_scale, w, ww, pairs] = moments.weights;
+  const auto& [centre, scale, sums] = moments.shifted;
+  const auto& [d, dd] = sums;
+  const auto n = static_cast<double>(count);
+  return {n,         weight_scale, w.high, w.low,  ww.high, ww.low,  pairs.high,
+          pairs.low, centre,       scale,  d.high, d.low,   dd.high, dd.low};
 }
 
 /// Nothing if no mean could have stored these numbers.
@@ -49,9 +39,9 @@ inline std::optional<Moments> from_stored(std::span<const double, stored_size> r
         is_scale(row[9]) && is_sum(10) && is_size(12))) {
     return std::nullopt;
   }
-  const auto wide = [&](std::size_t i) { return Wide<double>{row[i], row[i + 1]}; };
-  return Moments{{static_cast<std::uint64_t>(row[0]), row[1], wide(2), wide(4), wide(6)},
-                 {row[8], row[9], {wide(10), wide(12)}}};
+  const auto pair = [&](std::size_t i) { return DoubleDouble<double>{row[i], row[i + 1]}; };
+  return Moments{{static_cast<std::uint64_t>(row[0]), row[1], pair(2), pair(4), pair(6)},
+                 {row[8], row[9], {pair(10), pair(12)}}};
 }
 
 }  // namespace rmcore::means

@@ -24,11 +24,11 @@ class Weights {
 
   std::uint64_t count = 0;
   double scale = 1;  // a power of two that multiplies every weight
-  Wide<double> total;
+  DoubleDouble<double> total;
   // Both are zero while every weight is 1, when `count` tells them. Each can be derived from the
   // other, but only with cancellation: when one weight dominates, or when none does.
-  Wide<double> squares;  // of w[i] * w[i]
-  Wide<double> pairs;    // of w[i] * w[j] for i != j
+  DoubleDouble<double> squares;  // of w[i] * w[i]
+  DoubleDouble<double> pairs;    // of w[i] * w[j] for i != j
 
   friend bool operator==(const Weights&, const Weights&) = default;
 
@@ -40,14 +40,15 @@ class Weights {
     return all_ones() ? total.high : quotient(total * total, squares).high;
   }
 
-  [[nodiscard]] Wide<double> sum_of_pairs() const {
-    return all_ones() ? Wide<double>{total.high} * Wide<double>{total.high - 1} : pairs;
+  [[nodiscard]] DoubleDouble<double> sum_of_pairs() const {
+    return all_ones() ? DoubleDouble<double>{total.high} * DoubleDouble<double>{total.high - 1}
+                      : pairs;
   }
 
   /// Only those that this statistic uses.
   [[nodiscard]] Divisors divisors(Statistic statistic) const {
     const bool has_spread = statistic != Statistic::value && count > 1;
-    return {total, has_spread ? sum_of_pairs() : Wide<double>{},
+    return {total, has_spread ? sum_of_pairs() : DoubleDouble<double>{},
             statistic == Statistic::standard_error ? effective_count() : 0};
   }
 

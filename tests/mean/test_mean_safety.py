@@ -58,13 +58,21 @@ def test_a_schedule_may_replace_itself():
         mean.__init__(Constant(0.5))
         return 0.5
 
+    for take in rm.Mean.update, lambda mean, x: mean.extend([x]):
+        mean = rm.Mean(schedule)
+        take(mean, 1)
+        assert (mean.count, mean.schedule) == (1, Constant(0.5))
+
+
+def test_a_schedule_that_always_resets_its_mean_gets_an_error():
+    def schedule(k):
+        mean.__init__(schedule)
+        return 0.5
+
     mean = rm.Mean(schedule)
     with pytest.raises(RuntimeError, match="kept changing"):
         mean.extend([1])
     assert mean.count == 0
-    mean = rm.Mean(schedule)
-    mean.update(1)
-    assert (mean.count, mean.schedule) == (1, Constant(0.5))
 
 
 @pytest.mark.parametrize("use", [lambda m: m.update(1), lambda m: rm.running_mean([1], m.schedule)])

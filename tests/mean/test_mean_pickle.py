@@ -53,7 +53,7 @@ def test_a_pickle_names_only_the_public_class(protocol):
 
 
 def test_format_1_still_opens():
-    stored = pickle.loads((Path(__file__).parent / "fixtures/mean_v1.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "fixtures/mean_v1.pickle").read_bytes())
     assert statistics(stored["plain"])[:2] == (1e9 + 10, 30)
     for name, mean in examples().items():
         assert_allclose(going_on(stored[name]), going_on(mean), rtol=1e-15)

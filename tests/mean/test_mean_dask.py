@@ -1,6 +1,8 @@
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from numpy.testing import assert_allclose, assert_equal
@@ -74,3 +76,10 @@ def test_an_error_on_the_cluster_changes_nothing():
     with pytest.raises(TypeError, match="real numbers"):
         mean.extend(da.ones(10, dtype=complex))
     assert_equal(statistics(mean), (2, 2, 1, 2))
+
+
+def test_a_dask_frame_has_nulls_and_labels():
+    mean = extended(pd.DataFrame({"a": [1], "b": [10]}), nan_policy="omit")
+    frame = pd.DataFrame({"b": pd.array([30, None], "Int64"), "a": [2.0, 3.0]})
+    mean.extend(dd.from_pandas(frame, npartitions=2))
+    assert_equal((mean.value, mean.count), ([2, 20], [3, 2]))
