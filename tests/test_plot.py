@@ -48,6 +48,18 @@ def test_many_runs_become_a_band():
     assert (len(ax.lines), len(ax.collections)) == (1, 1)
 
 
+def test_two_elements_make_a_path_in_the_plane():
+    result = traced([1.0, 2.0])
+    ax = rm.plot.iterates({LABELS[2]: result}, [ROOT, ROOT], plane=True)
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), result.trace.x)
+    assert ax.lines[1].get_xydata().tolist() == [[ROOT, ROOT]]
+    assert legend_of(ax) == [LABELS[2], "root"]
+    with pytest.raises(ValueError, match="two elements"):
+        rm.plot.iterates(traced(), plane=True)
+    with pytest.raises(ValueError, match="two numbers"):
+        rm.plot.iterates(result, ROOT, plane=True)
+
+
 def test_a_diverged_run_does_not_flatten_the_others():
     ax = rm.plot.iterates({"near": traced(), "far": traced(4.0)})
     assert legend_of(ax) == ["near", "far"]

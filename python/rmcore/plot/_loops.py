@@ -23,18 +23,29 @@ def iterates(
     results: Result | Mapping[Any, Result] | Iterable[Result],
     root: ArrayLike | None = None,
     *,
+    plane: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Plot the paths of results made with `trace=True`; a mapping gives them labels.
+    """Plot the paths of results made with `trace=True`.
 
-    Many runs in one result appear as their median, in a band that holds the middle 90%. Given the
-    `root`, this plots the distance from it on log axes.
+    More than 8 runs in one result appear as their median, in a band that holds the middle 90%.
+
+    Args:
+        results: One result or several. A mapping gives them labels, which appear as typed.
+        root: Plot the distance from this on log axes; in the plane, mark it.
+        plane: Draw a run of two elements as one path, with the second against the first.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The Axes.
     """
     if isinstance(results, Result):
         results = [results]
     labelled = list(
         results.items() if isinstance(results, Mapping) else ((None, r) for r in results)
     )
+    if plane:
+        return _in_plane([(label, _runs(result, None)) for label, result in labelled], root, ax)
     series = [_runs(result, root) for _, result in labelled]
     ax = axes(ax)
     log = root is not None
@@ -59,8 +70,14 @@ def means(
 ) -> "Axes":
     """Plot the running mean of samples, over the samples themselves.
 
-    Either argument may be a mapping from labels, to compare several sets of samples under one
-    schedule or several schedules on one set. `truth` adds a line at the true mean.
+    Args:
+        samples: The samples, or a mapping from labels to several sets of them.
+        schedule: As for `running_mean`, or a mapping from labels to several, for one set.
+        truth: Where to add a line for the true mean.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The Axes.
     """
     if isinstance(samples, Mapping) and isinstance(schedule, Mapping):
         raise TypeError("only one of samples and schedule can be a mapping")
@@ -83,6 +100,31 @@ def means(
         name(ax.axhline(level, color="black", linestyle="--", linewidth=1), "true mean")
     _count_along_x(ax)
     ax.set(xlabel="samples so far", ylabel="value")
+    legend(ax)
+    return ax
+
+
+def _in_plane(
+    paths: list[tuple[object, FloatArray]], root: ArrayLike | None, ax: "Axes | None"
+) -> "Axes":
+    for _, path in paths:
+        if path.shape[1] != 2:
+            raise ValueError(
+                f"plane=True needs a run of two elements, and this has {path.shape[1]}"
+            )
+    exact = None if root is None else np.ravel(_arguments.finite_values(root, "root"))
+    if exact is not None and exact.size != 2:
+        raise ValueError(f"root must be two numbers in the plane, not {exact.size}")
+    ax = axes(ax)
+    for label, path in paths:
+        shown = path[spread_indices(len(path), log=True)]  # the early steps are the long ones
+        every = None if len(path) <= MAX_MARKED else [0]
+        (line,) = ax.plot(*shown.T, marker="o", markersize=4, markevery=every, linewidth=1)
+        if label is not None:
+            name(line, label)
+    if exact is not None:
+        name(ax.plot(*exact, "k+", markersize=12)[0], "root")
+    ax.set(xlabel="x[0]", ylabel="x[1]")
     legend(ax)
     return ax
 
