@@ -7,7 +7,7 @@ JOBS := $(shell getconf _NPROCESSORS_ONLN)
 PACKAGE := CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 CPP := $(shell find cpp tests examples benchmarks -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: demo test bench lint sanitize
+.PHONY: demo test bench lint sanitize docs coverage
 .PRECIOUS: .venv/group-%
 
 demo: .venv/rmcore .venv/group-demo
@@ -28,6 +28,25 @@ lint: .venv/group-build .venv/group-test .venv/group-lint
 	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P $(JOBS) -I{} $(BIN)/clang-tidy --quiet {} -- \
 	  -std=c++20 -Icpp/include -Icpp -Itests/cpp -DRMCORE_KERNEL_ISA=baseline \
 	  $$($(BIN)/python -m pybind11 --includes | sed 's/-I/-isystem /g')
+
+docs: .venv/rmcore .venv/group-docs
+	$(RUN) mkdocs build
+
+# A copy of the package that counts its lines is built apart. Both suites count for the core.
+COVERAGE := $(CURDIR)/build/coverage
+coverage: .venv/group-build .venv/group-coverage
+	mkdir -p $(COVERAGE)/python
+	find $(COVERAGE) -name '*.gcda' -delete
+	$(call ctest,$(COVERAGE)/tests,-O1 --coverage)
+	$(RUN) CXXFLAGS="-O1 --coverage" python -m pip install --quiet --no-build-isolation --no-deps \
+	  --upgrade --target $(COVERAGE)/site -C build-dir=$(COVERAGE)/extension \
+	  -C cmake.build-type=None .
+	$(RUN) coverage erase
+	$(RUN) PYTHONPATH=$(COVERAGE)/site coverage run -m pytest $(ARGS)
+	$(RUN) coverage combine --quiet
+	$(RUN) coverage report
+	$(RUN) gcovr $(COVERAGE) --filter cpp/ --merge-lines --merge-mode-functions separate \
+	  --gcov-ignore-parse-errors all -j $(JOBS) --txt --html-details $(COVERAGE)/core.html
 
 # For the threaded drivers: make sanitize SANITIZERS=thread
 SANITIZERS ?= address,undefined

@@ -14,7 +14,7 @@ int main() {                  // NOLINT(bugprone-exception-escape)
   std::printf("solve:         %.3f in [%.3f, %.3f]\n", solved.root, solved.interval.low,
               solved.interval.high);
 
-  // The textbook loop needs an increasing target, and a gain near 1 / slope.
+  // The textbook loop needs an increasing target, and a gain close 1 / slope.
   const auto stepped = rmcore::robbins_monro(
       [&](double rate) { return 0.5 - minutes(rate); }, 2.0,
       {.schedule = {.gain = 4, .offset = 10}, .max_iter = 10'000, .bounds = {1.5, 10}});
@@ -28,9 +28,9 @@ int main() {                  // NOLINT(bugprone-exception-escape)
   for (int i = 0; i < 10'000; ++i) check.update(minutes(solved.root));
   std::printf("mean time at that rate: %.3f\n", check.value());
 
-  const auto near = [](double value, double expected) {
+  const auto close = [](double value, double expected) {
     return std::abs(value / expected - 1) < 0.05;
   };
-  const bool agree = near(solved.root, 3) && near(stepped.root, 3) && near(exact.root, 3);
-  return agree && near(check.value(), 0.5) ? 0 : 1;
+  const bool agree = close(solved.root, 3) && close(stepped.root, 3) && close(exact.root, 3);
+  return agree && close(check.value(), 0.5) ? 0 : 1;
 }
