@@ -122,6 +122,16 @@ def rows():
         "Solver, ask(100) and tell", lambda: ask_and_tell(rm.Solver, n, 100).result().root, peer, n
     )
 
+    def listed(x, rng):
+        return [x[0] - ROOT + rng.standard_normal(), x[1] - ROOT + rng.standard_normal()]
+
+    def named(x, rng):
+        return {key: value - ROOT + rng.standard_normal() for key, value in x.items()}
+
+    by_name = solver(named, n, {"a": 1, "b": 1}, target={"a": 0, "b": 0})
+    peer = {"the same by position": solver(listed, n, [1, 1])}
+    yield row("solve, 2 unknowns by name", lambda: np.array([*by_name().values()]), peer, n, 2)
+
     for d in (3, 10, 50):
         n, x0 = 1000 * d, np.ones(d)
         for kind, ours in {

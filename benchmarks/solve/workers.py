@@ -1,6 +1,6 @@
 """Long runs of solve: what workers gain, what checkpoints cost, and memory. Needs Linux or macOS.
 
-python benchmarks/workers.py [workers] [checkpoints] [memory]
+python benchmarks/solve/workers.py [short] [workers] [checkpoints] [memory]
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -65,6 +66,24 @@ def workers():
             print(f"{kind.__name__}({count}), {evaluations:,}: {seconds:.2f} s, {gain:.1f}x")
 
 
+def short():
+    """Cost is the squared error over the least that so many evaluations allow."""
+    evaluations, seconds = 96, 0.1
+
+    def g(x, seconds, rng):
+        time.sleep(seconds)
+        return np.tanh(x - 3) + 0.02 * rng.standard_normal()
+
+    with ThreadPoolExecutor(8) as executor:
+        solve = partial(rm.solve, g, 2.0, max_evals=evaluations, executor=executor, progress=False)
+        start = time.perf_counter()
+        solve(args=(seconds,), rng=0)
+        calls = (time.perf_counter() - start) / seconds
+        errors = np.array([solve(args=(0,), rng=seed).root - 3 for seed in range(200)])
+    cost = np.mean(errors**2) * evaluations / 0.02**2
+    print(f"{evaluations} evaluations on 8 workers: as long as {calls:.1f} calls, cost {cost:.2f}")
+
+
 def timed(function, spans):
     def call(*arguments):
         start = time.perf_counter()
@@ -116,6 +135,6 @@ def memory():
 
 
 if __name__ == "__main__":
-    for part in (memory, checkpoints, workers):
+    for part in (memory, checkpoints, short, workers):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()
