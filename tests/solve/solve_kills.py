@@ -10,7 +10,10 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import rmcore as rm
 from rmcore._solve import checkpoint, chunks, pool
@@ -20,11 +23,17 @@ checkpoint.SHORTEST_WAIT, checkpoint.ENCODING_SHARE = 0, 1
 pool.PAUSE_EVERY = chunks.USUAL_CHUNK = 0.005
 
 
-def solve(x0, vectorized, pooled, seconds=0, path=None):
+def solve(x0, vectorized, pooled, fit=False, seconds=0, path=None):
+    def g(x, rng):
+        return slow_line(np.repeat(x, 2) if fit else x, seconds, rng)
+
+    # The data are so precise that the fit spends its budget.
+    data = {"observed": [0.0] * 4, "observed_cov": [1e-4] * 4}
+    function = partial(rm.calibrate, **data) if fit else rm.solve
     with ThreadPoolExecutor(2) as threads:
-        result = rm.solve(
-            lambda x, rng: slow_line(x, seconds, rng), x0, max_evals=12_000, rng=0,
-            vectorized=vectorized, executor=threads if pooled else None, checkpoint=path,
+        result = function(
+            g, x0, max_evals=12_000, rng=0, vectorized=vectorized,
+            executor=threads if pooled else None, checkpoint=path,
         )  # fmt: skip
     return repr((result, result.interval))
 
@@ -59,6 +68,7 @@ def main(folder):
         ([1.0, 2.0], True, False),
         ([1.0, 2.0], False, True),
         (1.0, True, True),
+        ([1.0, 2.0], False, True, True),
     ]
     runs = {
         folder / f"{i}.json": {"saved": [], "drafts_left_by_kills": 0} for i in range(len(modes))

@@ -142,6 +142,7 @@ def test_no_uninitialised_object_can_be_used():
             base.__new__(_core.solve.Engine)
 
 
+@pytest.mark.filterwarnings("ignore:The budget")
 @pytest.mark.parametrize(("x0", "memory"), [(1.0, 0), (1.0, 0.9), ([1.0, 2.0], 0)])
 def test_any_one_field_of_the_core_may_be_damaged_without_a_crash(x0, memory):
     solver, state = rm.Solver(x0, rng=0, trace=True), 0

@@ -115,10 +115,10 @@ def test_a_solver_that_is_ahead_of_its_file_keeps_what_it_has(path):
 
 
 @posix_only
-def test_twenty_kills_leave_the_answer_as_it_was(tmp_path):
+def test_kills_leave_the_answer_as_it_was(tmp_path):
     script = [sys.executable, TESTS / "solve_kills.py", tmp_path]
     runs = json.loads(subprocess.run(script, stdout=subprocess.PIPE, check=True).stdout)
-    assert sum(len(run["saved"]) for run in runs) == 20
+    assert sum(len(run["saved"]) for run in runs) == 25
     for run in runs:
         assert run["resumed"] == run["uninterrupted"]
         assert run["saved"] == sorted(run["saved"])

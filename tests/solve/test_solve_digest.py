@@ -72,3 +72,29 @@ def test_it_is_the_same_in_another_process():
         for s in "12"
     }
     assert len(digests) == 1
+
+
+SCRIPT = """
+import dataclasses, enum, functools, logging, os, threading
+import numpy as np, pandas as pd
+from rmcore._solve.digest import digest
+log, lock, table = logging.getLogger("model"), threading.Lock(), pd.DataFrame({"a": [1, 2]})
+huge = np.broadcast_to(1.0, (10**6, 10**6))
+Kind = enum.Enum("Kind", "A B")
+@dataclasses.dataclass
+class Model:
+    rate: float = RATE
+    def step(self, x): return even(x) * self.rate if x in {"a", "b", "c"} else Kind.A
+def even(x): return odd(x), table, lock
+@functools.cache
+def odd(x): return even(x), huge, log, os.getpid()
+print(digest(lambda x: (Model().step(x), odd(x), even(x)), code=True))
+"""
+
+
+def test_code_counts_by_what_it_reaches_in_any_process():
+    def of(rate, hash_seed):
+        command = [sys.executable, "-c", SCRIPT.replace("RATE", rate)]
+        return subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": hash_seed})
+
+    assert of("1", "1") == of("1", "2") != of("2", "1")

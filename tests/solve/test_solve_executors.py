@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 
 import rmcore as rm
+import solve_simulators as simulators
 from rmcore._solve import chunks, pool, worker
 from solve_simulators import broken, kills_its_process_once, line
 
@@ -72,24 +73,128 @@ def test_every_pool_and_chunking_gives_the_same_answer(
     assert solve(threads) == expected
 
 
-def test_dask_gives_the_same_answer_when_a_worker_is_killed(tmp_path):
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
     from distributed import Client, LocalCluster
 
-    marker = tmp_path / "killed"
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-            local_directory=tmp_path, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=tmp_path_factory.mktemp("dask"),
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as cluster,
         Client(cluster) as client,
     ):  # fmt: skip
-        found = answer(client.get_executor(), kills_its_process_once, args=(marker,))
-        with pytest.raises(KeyError, match="no such model"):
-            answer(client.get_executor(), broken)
-        with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
-            answer(client)
+        yield client
+
+
+@pytest.fixture
+def parsl(tmp_path):
+    from parsl import Config, ThreadPoolExecutor
+    from parsl.concurrent import ParslPoolExecutor
+
+    config = Config(
+        [ThreadPoolExecutor(max_threads=2)], run_dir=str(tmp_path), initialize_logging=False
+    )
+    with ParslPoolExecutor(config) as executor:
+        yield executor
+
+
+def test_dask_gives_the_same_answer_when_a_worker_is_killed(client, tmp_path):
+    marker = tmp_path / "killed"
+    found = answer(client.get_executor(), kills_its_process_once, args=(marker,))
+    with pytest.raises(KeyError, match="no such model"):
+        answer(client.get_executor(), broken)
+    with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
+        answer(client)
     assert marker.exists()
     assert found == answer(Inline())
+    client.wait_for_workers(2)
+
+
+def test_dask_makes_no_call_twice(client, tmp_path):
+    options = {"bounds": (-9, 9), "max_evals": 12, "executor": client.get_executor(), "rng": 0}
+    rm.solve(simulators.leaves_a_file, args=(tmp_path,), **options)
+    assert len(list(tmp_path.iterdir())) == 12
+
+
+def test_calibrate_gives_the_same_estimate_on_every_executor(threads, processes, client):
+    observed = simulators.decay([500, 0.3], np.random.default_rng(0))
+    first, *others = (
+        rm.calibrate(
+            simulators.decay, [300, 0.2], observed, bounds=(0, None), max_evals=200, rng=0,
+            executor=executor,
+        ).to_dict()
+        for executor in (Inline(), threads, processes, client.get_executor())
+    )  # fmt: skip
+    assert others == [first] * 3
+
+
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+@pytest.mark.parametrize("library", ["client", "parsl"])
+def test_a_task_that_is_running_at_an_error_is_kept(library, error, request, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "GRACE", 3)
+    executor = request.getfixturevalue(library)
+    executor = executor.get_executor() if library == "client" else executor
+    (folder := tmp_path / "marks").mkdir()
+    solver = rm.Solver(1.0, max_evals=48, rng=0)
+    with pytest.raises(error, match="the user's"):
+        solver.run(simulators.fails_while_another_runs, args=(folder, error), executor=executor)
+    assert solver.result().function_calls == len(list(folder.glob("done*"))) > 0
+
+
+@pytest.mark.parametrize("remote", ["processes", "client"])
+def test_an_error_that_does_not_unpickle_keeps_its_name_and_text(remote, request):
+    executor = request.getfixturevalue(remote)
+    executor = executor.get_executor() if remote == "client" else executor
+    with pytest.raises(
+        RuntimeError, match=r"(?s)SolverError: code 7: the mesh is tangled.*at x = "
+    ):
+        answer(executor, simulators.raises_with_two_arguments)
+
+
+def test_on_threads_such_an_error_is_itself(threads):
+    with pytest.raises(simulators.SolverError):
+        answer(threads, simulators.raises_with_two_arguments)
+
+
+@pytest.mark.parametrize("name", ["threads", "processes"])
+@pytest.mark.parametrize(
+    "g",
+    [
+        simulators.draws_globally,
+        partial(simulators.draws_from_its_own),
+        simulators.draws_from_both,
+        simulators.ignores_its_seed,
+    ],
+)
+def test_noise_drawn_elsewhere_is_refused(g, name, request):
+    with pytest.raises(TypeError, match="same random numbers it gave two values"):
+        answer(request.getfixturevalue(name), g, target=0.5)
+
+
+def test_seeding_the_global_generator_is_fine_on_processes(processes):
+    assert answer(processes, simulators.seeds_the_global_generator)[0] == pytest.approx(3, abs=0.1)
+
+
+def test_an_exact_g_is_not_refused(threads):
+    result = rm.solve(lambda x, rng: x**3 - 8, 1.0, executor=threads)
+    assert result.root == pytest.approx(2, rel=1e-12)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_the_generator_serves_wherever_numpys_does(pooled, threads):
+    import dask.array as da
+
+    def g(x, rng):
+        assert type(rng.bit_generator.seed_seq) is np.random.SeedSequence
+        noise = da.random.default_rng(rng).standard_normal(x.shape).compute(scheduler="sync")
+        return x - 3 + noise
+
+    result = rm.solve(
+        g, 1.0, max_evals=300, vectorized=True, executor=threads if pooled else None, rng=0
+    )
+    assert result.root == pytest.approx(3, abs=0.3)
 
 
 def test_a_run_outlives_its_process_pool(tmp_path):

@@ -1,4 +1,4 @@
-"""plot.response and plot.paths."""
+"""plot.response, plot.paths and plot.fit."""
 
 import io
 import pickle
@@ -9,7 +9,7 @@ import pytest
 
 import rmcore as rm
 from rmcore.plot import paths, response
-from solve_simulators import line
+from solve_simulators import decay, line
 
 
 @pytest.fixture(autouse=True)
@@ -91,3 +91,33 @@ def test_a_result_without_a_trace_is_refused(plot):
         plot(rm.solve(line, 1.0, rng=0))
     with pytest.raises(TypeError, match="solve"):
         plot(rm.newton(lambda x: x - 1, 0.0))
+
+
+def test_names_label_the_plots_as_typed():
+    result = rm.solve(
+        lambda x, rng: {"_$y": line(x["$_a^"], rng)}, {"$_a^": 1.0}, target={"_$y": 0},
+        max_evals=500, rng=0, trace=True,
+    )  # fmt: skip
+    ax = response(result)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("$_a^", "_$y")
+    ax.figure.savefig(io.BytesIO())
+    assert [text.get_text() for text in paths(result).get_legend().get_texts()] == ["$_a^"]
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_fit_shows_each_statistic_against_its_bar(unit):
+    def simulate(x, rng):
+        counts = decay([x["size"], x["rate"]], rng)
+        return dict(zip("$abcdefg", counts * [unit, *[1] * 7], strict=True))
+
+    observed = simulate({"size": 500, "rate": 0.3}, np.random.default_rng(0))
+    x0 = {"size": 300, "rate": 0.2}
+    result = rm.calibrate(simulate, x0, observed, bounds=(0, None), rng=0, trace=True)
+    ax = rm.plot.fit(pickle.loads(pickle.dumps(result)))
+    ax.figure.savefig(io.BytesIO())
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == list(observed)
+    dots, centres = (labelled(ax, name).get_ydata() for name in ("observed", "fitted"))
+    errors = np.ptp(np.array(ax.collections[0].get_segments())[..., 1], axis=1) / 4
+    np.testing.assert_allclose((dots - centres) / errors, list(result.residuals.values()))
+    assert (list(dots) == list(observed.values())) == (unit == 1)
+    assert len(paths(result).lines) == 2

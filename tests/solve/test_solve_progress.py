@@ -5,6 +5,7 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import rmcore as rm
@@ -52,3 +53,13 @@ def test_by_default_only_a_long_run_in_a_terminal_has_one(monkeypatch):
     assert drawn(monkeypatch, Terminal())[1]
     assert not drawn(monkeypatch, io.StringIO())[1]
     assert not drawn(monkeypatch, Terminal(), progress=False)[1]
+
+
+def test_the_bar_says_when_only_the_floor_keeps_a_run_going(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+    solver = rm.Solver(1.0, atol=1, rng=0)
+    points = [2.0, 3.0, 4.0] * 40
+    solver.tell(points, line(np.array(points), np.random.default_rng(0)))
+    solver.run(line, progress=True)
+    assert "a max_evals would end it" in stream.getvalue()
+    assert "max_evals" not in stream.getvalue().split("\r")[-1]

@@ -10,7 +10,7 @@ from rmcore._solve.encoding import decode, encode
 from rmcore._solve.simulator import Simulator
 from rmcore._solve.state import State
 
-SHORTEST_WAIT = 0.2  # seconds between saves
+SHORTEST_WAIT = 0.5  # seconds between saves
 ENCODING_SHARE, WRITING_SHARE = 0.012, 0.004  # the most of a run's time that each may take
 MOST_REFUSALS = 100  # saves in a row that a reader may hold up
 # What the call in hand decides, and not the file.

@@ -7,18 +7,20 @@ import contextlib
 import copyreg
 import functools
 import hashlib
+import itertools
 import numbers
 import random
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping, Set
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 _BLOCK = 1 << 16  # elements converted at a time, so that a large array is never copied whole
 _MAX_DEPTH = 60
+_MOST_ITEMS, _MOST_ELEMENTS = 10_000, 1 << 20  # read of each container and array that code names
 
 
 def digest(value: object, code: bool = False) -> str:
@@ -26,17 +28,21 @@ def digest(value: object, code: bool = False) -> str:
     return _Digester(code).of(value, 0).hex()
 
 
-def named_globals(function: FunctionType) -> dict[str, Any]:
+def _named_globals(function: FunctionType) -> dict[str, Any]:
     """Return the globals that a function names, and what it names in the caller's own modules."""
     names: set[str] = set()
     codes = [function.__code__]
     for code in codes:
         names.update(code.co_names)
         codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    found = {
+        name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())
+    }
     for name, module in list(found.items()):
         if isinstance(module, ModuleType) and _is_callers(module.__name__):
-            found |= {f"{name}.{each}": vars(module)[each] for each in names & vars(module).keys()}
+            found |= {
+                f"{name}.{each}": vars(module)[each] for each in sorted(names & vars(module).keys())
+            }
     return found
 
 
@@ -87,7 +93,10 @@ class _Digester:
         if id(value) not in self._seen:
             self._seen[id(value)] = value, _hash(type(value).__qualname__)
             if depth < _MAX_DEPTH and not _is_random(value):
-                self._seen[id(value)] = value, self._contents(value, depth + 1)
+                # Code may name anything at all, and what cannot be read counts by its type.
+                with contextlib.suppress(*[Exception] * self._code):
+                    contents = _excerpt(value) if self._code else value
+                    self._seen[id(value)] = value, self._contents(contents, depth + 1)
         return self._seen[id(value)][1]
 
     def _contents(self, value: Any, depth: int) -> bytes:
@@ -105,7 +114,7 @@ class _Digester:
             return _hash("set", sorted(self.of(item, depth) for item in value))
         if isinstance(value, ModuleType):
             return _hash(f"module {value.__name__}")
-        if self._code and (parts := _definition(value)) is not None:
+        if self._code and (parts := definition(value)) is not None:
             return self.of(parts, depth)
         if isinstance(name := getattr(value, "__qualname__", None), str):  # code goes by its name
             return _hash(f"code {name}", [self.of(getattr(value, "__self__", None), depth)])
@@ -136,7 +145,23 @@ class _Digester:
         return _hash(kind.__qualname__, [self.of((parts, kind) if self._code else parts, depth)])
 
 
-def _definition(value: Any) -> object:
+def _excerpt(value: Any) -> Any:
+    """Return enough of a large value to tell it from another."""
+    if isinstance(value, np.ndarray) and value.size > _MOST_ELEMENTS:
+        stretch = _MOST_ELEMENTS // 64
+        starts = np.linspace(0, value.size - stretch, 64, dtype=np.int64)
+        return value.shape, [value.flat[start : start + stretch] for start in starts]
+    if isinstance(value, Mapping) and not isinstance(value, dict | MappingProxyType):
+        return type(value).__qualname__, getattr(value, "__dict__", None)  # it may be on disk
+    if isinstance(value, list | tuple | dict | Set) and len(value) > _MOST_ITEMS:
+        items = (
+            () if isinstance(value, Set) else value.items() if isinstance(value, dict) else value
+        )
+        return len(value), list(itertools.islice(items, _MOST_ITEMS))
+    return value
+
+
+def definition(value: Any) -> object:
     """Return what makes a piece of code what it is, wherever it stands in its file."""
     if isinstance(value, CodeType):
         return value.co_code, value.co_consts, value.co_names
@@ -148,7 +173,7 @@ def _definition(value: Any) -> object:
     if isinstance(value, FunctionType):
         bound = value.__closure__, value.__defaults__, value.__kwdefaults__
         own = _is_callers(value.__module__) and _is_callers(value.__globals__.get("__name__"))
-        return bound, (value.__code__, named_globals(value)) if own else value.__qualname__
+        return bound, (value.__code__, _named_globals(value)) if own else value.__qualname__
     if isinstance(value, type):
         members = {
             name: member

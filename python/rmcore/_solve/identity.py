@@ -10,7 +10,7 @@ from rmcore._solve.digest import digest
 from rmcore._solve.names import plain
 from rmcore._solve.problem import Problem
 from rmcore._solve.simulator import Simulator
-from rmcore._solve.state import Sample, State
+from rmcore._solve.state import Sample, State, continuous
 from rmcore._solve.worker import Chunk, Job
 
 
@@ -45,7 +45,9 @@ def same_simulator(
     """
     alike = mark in saved.g_digests or not saved.g_digests
     samples = [each for each in saved.samples if each.vectorized == simulator.vectorized]
-    if not _telling(samples) or samples[-1].y.shape[1:] != simulator.shape:
+    if not samples or samples[-1].y.shape[1:] != simulator.shape:
+        return alike
+    if not (continuous(samples) or (alike and saved.engine.report()["noiseless"])):
         return alike
 
     def replay(some: Sequence[Sample]) -> list[Any]:
@@ -59,15 +61,6 @@ def same_simulator(
     # A g with state or noise of its own does not even agree with itself.
     some = samples[-2:]
     return recur(some[-1:]) or not all(map(_agree, replay(some), replay(some[::-1])[::-1]))
-
-
-def _telling(samples: Sequence[Sample]) -> bool:
-    """Whether some value is of a continuous kind: it is not whole, and differs at every call."""
-    if not samples:
-        return False
-    rows = np.concatenate([sample.y.reshape(len(sample.y), -1) for sample in samples])
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    return any((column % 1).any() and len(np.unique(column)) == len(column) for column in rows.T)
 
 
 def _replay(sample: Sample, simulator: Simulator, executor: Executor | None) -> Any:

@@ -7,12 +7,12 @@ gives another value when it is made again. That costs a call, so it is sought on
 import gc
 import random
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 
-from rmcore._solve.digest import digest, named_globals
+from rmcore._solve.digest import definition, digest
 
 MOST_SEARCHED = 2000  # objects
 REFUSAL = (
@@ -23,32 +23,25 @@ REFUSAL = (
 
 
 def watch(*roots: object) -> Callable[[], str]:
-    """Return a digest of the states of the global generators, and of any that `roots` reach."""
-    getters: list[Callable[[], object]] = [random.getstate, np.random.get_state]
+    """Return a digest of the states of NumPy's global generator, and of any that `roots` reach.
+
+    That of `random` counts only if they reach it, since Dask's workers draw from it all the time.
+    """
+    getters: list[Callable[[], object]] = [partial(np.random.get_state, legacy=False)]
     queue, seen = list(roots), set()
     for value in queue:
-        if id(value) in seen or isinstance(value, type | ModuleType):
+        if id(value) in seen:
             continue
         seen.add(id(value))
         if isinstance(value, np.random.Generator):
             queue.append(value.bit_generator)
         elif isinstance(value, np.random.BitGenerator):
-            getters.append(lambda bits=value: bits.state)  # type: ignore[misc]
+            getters.append(partial(getattr, value, "state"))
         elif isinstance(value, np.random.RandomState):
-            getters.append(lambda legacy=value: legacy.get_state(False))  # type: ignore[misc]
-        elif type(value) is random.Random:
-            getters.append(value.getstate)
-        elif len(queue) < MOST_SEARCHED:
-            queue += _parts(value)[:MOST_SEARCHED]
-    return lambda: digest([_brief(getter()) for getter in getters])
-
-
-def _parts(value: Any) -> list[Any]:
-    if not isinstance(value, FunctionType):
-        return gc.get_referents(value)
-    return [value.__closure__, value.__defaults__, value.__kwdefaults__, named_globals(value)]
-
-
-def _brief(state: Any) -> Any:
-    """The state of `random` holds a tuple of hundreds of numbers."""
-    return hash(state) if isinstance(state, tuple) and isinstance(state[1], tuple) else state
+            getters.append(partial(value.get_state, legacy=False))
+        elif value is random or type(value) is random.Random:
+            getters.append(lambda own=value: hash(own.getstate()[1]))  # type: ignore[misc]
+        elif len(queue) < MOST_SEARCHED and not isinstance(value, ModuleType):
+            is_code = isinstance(value, FunctionType | type)
+            queue += [definition(value)] if is_code else gc.get_referents(value)[:MOST_SEARCHED]
+    return lambda: digest([getter() for getter in getters])

@@ -17,7 +17,7 @@ from rmcore._arguments import FloatArray
 from rmcore._solve import own_noise
 from rmcore._solve.chunks import Chunks
 from rmcore._solve.simulator import Simulator
-from rmcore._solve.state import Batch, NotANumber, Sample, State
+from rmcore._solve.state import Batch, NotANumber, Sample, State, continuous
 from rmcore._solve.worker import Chunk, Job, Outcome
 
 MOST_PENDING = 4096
@@ -134,8 +134,6 @@ class Pool:
             return None
         if outcome.drew:
             state.note_random()
-        if outcome.cleared:
-            self._to_vet = 0
         at = slice(rows.start, rows.start + len(outcome.y))
         failed = np.isnan(outcome.y).reshape(len(outcome.y), -1).any(axis=1)
         overflowed = isinstance(outcome.cause, OverflowError) and not vectorized
@@ -144,6 +142,8 @@ class Pool:
         call = slice(self._unsent.call_rows)
         x, first = batch.x[at][call], batch.first + at.start
         state.keep(Sample(first, state.noise.streams, None, vectorized, x, outcome.y[call]))
+        if outcome.reseeds or (outcome.repeated and self._vetted_enough(outcome)):
+            self._to_vet = 0
         if batch.finished[at].all():
             return None
         row = rows[int(failed.argmax())]
@@ -152,6 +152,13 @@ class Pool:
             return nan
         self._overflows[row] = nan
         return None
+
+    def _vetted_enough(self, outcome: Outcome) -> bool:
+        """One repeat clears a continuous g. A slow one that does use its stream is spared more."""
+        samples = self._state.samples
+        return (len(samples) > 2 and continuous(samples)) or (
+            self._state.random and outcome.seconds > PAUSE_EVERY
+        )
 
     def _abandon(self, batch: Batch, patience: float | None) -> None:
         """Cancel the tasks that have not started, and keep what the others finish in time."""

@@ -50,6 +50,7 @@ class Estimate(Result):
         self.failures = state.engine.failures()
         self.path: Path | None = None
         if state.engine.tracing():
+            self._engine = core.Engine.load(_untraced(state.engine), bool(unknowns.shape))
             fields = state.engine.trace()
             x, y, last, low, high = (
                 names.to_caller(fields[f"trace_{name}"].reshape(-1, *names.shape))
@@ -132,10 +133,7 @@ class Estimate(Result):
 
     def __getstate__(self) -> Any:
         extras, fields = super().__getstate__()
-        if self._engine is not None:  # as its observations, of which `trace` is no part
-            saved = self._engine.save() | {"tracing": False}
-            fields["_engine"] = saved | {k: np.empty(0) for k in saved if k.startswith("trace_")}
-        return extras, fields
+        return extras, fields | {"_engine": self._engine and _untraced(self._engine)}
 
     def __setstate__(self, state: Any) -> None:
         fields = dict(state[1])
@@ -294,6 +292,12 @@ def conclude(state: State, report: Report, nan: NotANumber | None = None) -> Any
 def as_list(values: Any) -> list[Any]:
     """Return a number, array, dict or Series as plain numbers, in its own order."""
     return list(values.values()) if isinstance(values, dict) else list(np.ravel(values).tolist())
+
+
+def _untraced(engine: core.Engine) -> dict[str, Any]:
+    """Return the fields that `mean_at` needs. The result has the trace already."""
+    fields = engine.save() | {"tracing": False}
+    return fields | {name: np.empty(0) for name in fields if name.startswith("trace_")}
 
 
 def _matrix(values: list[float], rows: Names, columns: Names) -> Any:

@@ -36,6 +36,8 @@ class Serial:
             self._loop = self._compiled()
         else:
             self._loop, self._sampling = self._python, sampling
+        if not self._sampling:
+            state.samples.clear()  # they may be another g's
 
     def run(self, pause: Callable[[], None]) -> NotANumber | None:
         """`pause` is called at least once a second, between evaluations."""

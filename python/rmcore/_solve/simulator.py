@@ -149,9 +149,7 @@ class Simulator:
                 f", since a system of {m} unknowns needs {m} equations; calibrate takes more "
                 "statistics than unknowns"
             )
-        return (
-            "" if self.reported or self.vectorized else "; for a standard error, pass stderr=True"
-        )
+        return ""
 
 
 def with_errors(y: object, errors: object, name: str) -> _arguments.FloatArray:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from rmcore._arguments import FloatArray
 from rmcore._core import solve as core
-from rmcore._solve.digest import digest
 from rmcore._solve.noise import Noise, Position, Streams, draw_key
 from rmcore._solve.problem import Goal, Problem
 
@@ -100,7 +100,7 @@ class State:
     def args_digest(self) -> str | None:
         """None until the first run. It is made on demand, since large args take time."""
         if self.known_digest is None and self.args is not None:
-            self.known_digest = digest(self.args)
+            self.known_digest = _digest(self.args)
         return self.known_digest
 
     def use_args(self, args: tuple[Any, ...]) -> None:
@@ -108,7 +108,7 @@ class State:
             return
         if self.function_calls == 0:
             self.known_digest = None
-        elif self.args_digest is not None and self.args_digest != digest(args):
+        elif self.args_digest is not None and self.args_digest != _digest(args):
             raise ValueError(
                 "args differ from those of this Solver's earlier run, so the observations would "
                 "mix two problems; pass the same args, or make a new Solver"
@@ -129,6 +129,8 @@ class State:
 
     def keep(self, sample: Sample) -> None:
         if 0 < sample.y.size <= LARGEST_SAMPLE and not np.isnan(sample.y).all():
+            if self.samples and self.samples[-1].y.shape[1:] != sample.y.shape[1:]:
+                self.samples.clear()
             self.samples.append(sample._replace(x=sample.x.copy(), y=sample.y.copy()))
 
     def absorbs(self, nan: NotANumber) -> bool:
@@ -160,3 +162,18 @@ class State:
         if self.batch is not None:
             waiting, self.batch = self.batch.after(self.engine.evaluations()), None
             self.record(waiting.x[waiting.finished], waiting.y[waiting.finished])
+
+
+def continuous(samples: Iterable[Sample]) -> bool:
+    """Whether some value of g is not whole and differs at every call: chance cannot repeat it."""
+    if not (values := [sample.y.reshape(len(sample.y), -1) for sample in samples]):
+        return False
+    rows = np.concatenate(values)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return any((column % 1).any() and len(np.unique(column)) == len(column) for column in rows.T)
+
+
+def _digest(args: tuple[Any, ...]) -> str:
+    from rmcore._solve.digest import digest  # slow to import
+
+    return digest(args)

@@ -38,7 +38,8 @@ class Outcome:
     seconds: float = 0.0
     worker: tuple[int, ...] = ()  # the same for the same thread
     drew: bool = False
-    cleared: bool = False  # g touched another generator, but only to seed it
+    repeated: bool = False  # a call was made twice, to the same value
+    reseeds: bool = False  # g touched another generator, but only to seed it
     cause: BaseException | None = None  # of a NaN
     error: BaseException | None = None  # of the call after those
     traceback: str = ""  # of the error, which loses its own on the way from another process
@@ -100,7 +101,7 @@ class Chunk:
             if not np.allclose(self._evaluate(row, seeds, outcome), y, 1e-9, 0, equal_nan=True):
                 seen = ", but on the same random numbers it gave two values"
                 raise TypeError(own_noise.REFUSAL.format(seen))
-            outcome.cleared = after != before and states() == after
+            outcome.repeated, outcome.reseeds = True, before != after == states()
         return y
 
 
