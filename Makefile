@@ -46,7 +46,8 @@ coverage: .venv/group-build .venv/group-coverage
 	$(RUN) coverage combine --quiet
 	$(RUN) coverage report
 	$(RUN) gcovr $(COVERAGE) --filter cpp/ --merge-lines --merge-mode-functions separate \
-	  --gcov-ignore-parse-errors all -j $(JOBS) --txt --html-details $(COVERAGE)/core.html
+	  --gcov-ignore-parse-errors negative_hits.warn_once_per_file \
+	  -j $(JOBS) --txt --html-details $(COVERAGE)/core.html
 
 # For the threaded drivers: make sanitize SANITIZERS=thread
 SANITIZERS ?= address,undefined

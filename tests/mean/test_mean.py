@@ -158,6 +158,14 @@ def test_any_schedule_follows_the_recurrence(schedule, initial):
             assert way(x, schedule=given, initial=initial).value == pytest.approx(level, abs=1e-14)
 
 
+@pytest.mark.parametrize("shape", [(3,), (3, 30)])
+def test_a_step_of_zero_hides_its_sample(shape):
+    x, steps = np.full(shape, 4.0), [0.5, 0, 0.5]
+    x[1] = nan
+    assert np.all(extended(x, schedule=steps, initial=0).value == 3)
+    assert np.all(rm.running_mean(x, steps, initial=0).T == [2, 2, 3])
+
+
 def test_initial():
     mean = rm.Mean(Constant(0.5), initial=4)
     assert (mean.value, mean.count) == (4, 0)

@@ -73,6 +73,10 @@ def test_an_error_on_the_cluster_changes_nothing():
         mean.extend(da.ones(10, chunks=3), np.arange(10)[::-1] - 1)
     with pytest.raises(ValueError, match="do not match"):
         mean.extend(da.ones(10), np.ones(9))
+    with pytest.raises(ValueError, match="chunked as the samples"):
+        mean.extend((x := da.ones(10, chunks=5))[x > 0], np.ones(10))
+    with pytest.raises(TypeError, match="at least one axis"):
+        mean.extend(da.ones(10).sum())
     with pytest.raises(TypeError, match="real numbers"):
         mean.extend(da.ones(10, dtype=complex))
     assert_equal(statistics(mean), (2, 2, 1, 2))

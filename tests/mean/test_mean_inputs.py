@@ -302,6 +302,13 @@ def test_limits_of_size():
         mean += mean
 
 
+def test_bad_shapes_in_a_running_mean():
+    with pytest.raises(ValueError, match="must all have one shape"):
+        rm.running_mean(iter([[1, 2], [3]]))
+    with pytest.raises(ValueError, match=r"initial must be a number or have shape \(2,\)"):
+        rm.running_mean(np.ones((3, 2)), Constant(0.5), initial=[1, 2, 3])
+
+
 def test_bad_axis():
     with pytest.raises(ValueError, match="axis 1 is out of bounds"):
         rm.running_mean(NUMBERS, axis=1)

@@ -101,6 +101,7 @@ def with_number(index, number):
         {"moments": b""},
         {"moments": "no hex"},
         {"crc32": 0},
+        {"labels": (("a", "b"),)},
         with_number(0, -1),
         with_number(0, 1e300),
         with_number(1, 0),

@@ -68,6 +68,7 @@ std::size_t scan_across(BlockReader& reader, const Output<T>& output, std::size_
     const double* step = batch.steps ? reader.steps(row, 1) : nullptr;
     static constexpr double whole_way = 1;
     if (step != nullptr && carry.count[0] == 0) step = &whole_way;  // the first sample starts it
+    if (step != nullptr && *step == 0) return row;  // which must hide a NaN sample
     bool is_done = false;
     output.write(slice, [&](double* means) {
       return is_done = reader.kernels.scan_row(block.x, block.gaps, step, width, carry, means);
