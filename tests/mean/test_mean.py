@@ -224,7 +224,7 @@ def test_running_mean_along_any_axis(axis, order):
     assert_equal(rm.running_mean(x, axis=axis, weights=w), (w * x).cumsum(axis) / w.cumsum(axis))
 
 
-def test_long_running_means_carry_gaps_and_weights_across_chunks():
+def test_long_running_means_carry_gaps_and_weights_across_blocks():
     rng = np.random.default_rng(0)
     x, w = rng.integers(0, 9, (2, 600_000, 2)).astype(float)
     x[rng.random(x.shape) < 0.1] = nan

@@ -36,7 +36,8 @@ inline means::MatrixView try_view(py::handle object, py::ssize_t first_axis = 1)
   }
   const auto size = static_cast<std::size_t>(dtype.itemsize());
   const auto offsets = reinterpret_cast<std::uintptr_t>(array.data()) |
-                       static_cast<std::uintptr_t>(bytes.row | bytes.column);
+                       static_cast<std::uintptr_t>(bytes.row) |
+                       static_cast<std::uintptr_t>(bytes.column);
   return {static_cast<const std::byte*>(array.data()), bytes,
           active_kernels().converter(dtype.kind(), size),
           dtype.kind() == 'f' && size == sizeof(double) && offsets % alignof(double) == 0};

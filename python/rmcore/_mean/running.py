@@ -36,7 +36,7 @@ def running_mean(
         weights: One for each sample, or one for each of their numbers.
         initial: Where a mean under a schedule starts. By default the first sample starts it.
         nan_policy: "propagate", "omit" or "raise", as for `Mean`.
-        threads: The most to use on a large array. By default, one for each core.
+        threads: The most to use on an array of many series. By default, one for each core.
     """
     description = None if schedule is None else options.describe(schedule)
     policy = options.policy_number(nan_policy)

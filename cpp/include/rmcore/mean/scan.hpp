@@ -1,5 +1,4 @@
-// Writes every intermediate mean of a batch, on several threads if it is large. How the work is cut
-// up depends on its shape alone, so the bits do not depend on the number of threads.
+// Writes every intermediate mean of a batch. Threads share out its columns.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +7,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "rmcore/mean/parallel.hpp"
 #include "rmcore/mean/series_scan.hpp"
+#include "rmcore/parallel.hpp"
 
 namespace rmcore::means {
 
@@ -35,26 +34,6 @@ struct Output {
   }
 };
 
-/// The moments of each column before each chunk of rows, from which the chunks can go on apart.
-inline std::vector<Moments> before_each_chunk(const Batch& batch, std::size_t height,
-                                              const Execution& execution) {
-  const std::size_t columns = batch.columns;
-  const std::size_t chunks = (batch.rows - 1) / height + 1;
-  std::vector<Moments> before(chunks * columns);
-  parallel_for(
-      chunks - 1, static_cast<double>(height * columns) / 2, execution, [&](std::size_t chunk) {
-        BlockReader reader(batch);
-        for (std::size_t row = chunk * height; row < (chunk + 1) * height; row += block_size) {
-          for (std::size_t column = 0; column < columns; ++column) {
-            add_series(before[(chunk + 1) * columns + column], reader, column, row,
-                       row + block_size);
-          }
-        }
-      });
-  for (std::size_t i = columns; i < before.size(); ++i) before[i].merge(before[i - columns]);
-  return before;
-}
-
 /// Goes row by row through the columns from `left` on, until one needs more care than that gives.
 /// Returns that row, and leaves in `carry` what came before it.
 template <class T>
@@ -68,7 +47,7 @@ std::size_t scan_across(BlockReader& reader, const Output<T>& output, std::size_
     const double* step = batch.steps ? reader.steps(row, 1) : nullptr;
     static constexpr double whole_way = 1;
     if (step != nullptr && carry.count[0] == 0) step = &whole_way;  // the first sample starts it
-    if (step != nullptr && *step == 0) return row;  // which must hide a NaN sample
+    if (step != nullptr && *step == 0) return row;                  // which must hide a NaN sample
     bool is_done = false;
     output.write(slice, [&](double* means) {
       return is_done = reader.kernels.scan_row(block.x, block.gaps, step, width, carry, means);
@@ -88,18 +67,10 @@ void scan(const Batch& batch, std::span<const double> initial, const Output<T>& 
   const bool is_across = !batch.weights && batch.is_quicker_across();
   // Adjacent columns share cache lines, so even going down several take a block of rows in turn.
   const std::size_t width = std::min<std::size_t>(columns, is_across ? panel_width : 32);
-  const bool is_cut = !is_across && !batch.steps && columns == width && rows > 2 * task_numbers;
-  // Threads that meet in a fresh huge page each clear it, so long outputs get longer chunks.
-  const std::size_t height =
-      is_cut ? task_numbers * std::clamp<std::size_t>(rows / (16 * task_numbers), 1, 8) : rows;
-  const auto before = is_cut ? before_each_chunk(batch, height, execution) : std::vector<Moments>();
-  const std::size_t groups = (columns - 1) / width + 1;
-  const std::size_t tasks = groups * ((rows - 1) / height + 1);
-  parallel_for(tasks, static_cast<double>(height * width), execution, [&](std::size_t task) {
-    const std::size_t left = task % groups * width;
+  const std::size_t tasks = (columns - 1) / width + 1;
+  parallel_for(tasks, static_cast<double>(rows * width), execution, [&](std::size_t task) {
+    const std::size_t left = task * width;
     const std::size_t n = std::min(width, columns - left);
-    const std::size_t top = task / groups * height;
-    const std::size_t bottom = std::min(rows, top + height);
     BlockReader reader(batch);
     CarryPlanes carry;
     for (std::size_t i = 0; i < n; ++i) {
@@ -108,22 +79,16 @@ void scan(const Batch& batch, std::span<const double> initial, const Output<T>& 
       carry.count[i] = initial.empty() ? 0 : 1;
       carry.constant[i] = initial.empty() ? detail::not_a_number<> : carry.high[i];
     }
-    const std::size_t first = is_across ? scan_across(reader, output, left, n, carry) : top;
-    if (first == bottom) return;
-    std::vector<SeriesScan> series(n);
-    for (std::size_t i = 0; i < n; ++i) {
-      const double mean = carry.count[i] == 0 ? detail::not_a_number<>
-                                              : carry.high[i] / (batch.steps ? 1 : carry.count[i]);
-      series[i] = is_cut ? SeriesScan::after(before[task * columns + i])
-                         : SeriesScan{{{carry.high[i], carry.low[i]}, {carry.count[i]}},
-                                      first,
-                                      std::isnan(carry.constant[i]) ? mean : carry.constant[i],
-                                      carry.constant[i]};
-    }
+    const std::size_t first = is_across ? scan_across(reader, output, left, n, carry) : 0;
+    if (first == rows) return;
+    std::vector<SeriesScan> series;
+    series.reserve(n);
+    for (std::size_t i = 0; i < n; ++i)
+      series.emplace_back(carry, i, first, static_cast<bool>(batch.steps));
     const std::size_t stride = n > 4 && batch.samples.bytes.is_row_major() ? 256 : block_size;
-    for (std::size_t row = first; row < bottom; row += stride) {
+    for (std::size_t row = first; row < rows; row += stride) {
       for (std::size_t i = 0; i < n; ++i) {
-        const Slice slice{row, left + i, std::min(stride, bottom - row)};
+        const Slice slice{row, left + i, std::min(stride, rows - row)};
         output.write(slice,
                      [&](double* means) { return series[i].advance(reader, slice, means), true; });
       }
