@@ -3,11 +3,14 @@
 import itertools
 import json
 import pickle
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numba
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import rmcore as rm
@@ -62,6 +65,37 @@ def test_a_series_is_matched_to_the_target_by_label_though_x0_has_no_names():
         return pd.Series(backwards(model(dict(zip(X0, x, strict=True)), rng)))
 
     np.testing.assert_allclose(solved(g, [1, 2], target=pd.Series(TARGET)).root, [7, 3], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("convert", "vectorized"),
+    [
+        (lambda y: namedtuple("Output", y)(**y), False),
+        (pl.DataFrame, True),
+        (lambda y: pd.DataFrame(y).to_records(index=False), True),
+        (lambda y: pd.DataFrame(y).sort_values("gap"), True),
+    ],
+)
+def test_whatever_has_labels_is_matched_by_them(convert, vectorized):
+    solve = partial(solved, x0=pd.Series(X0), vectorized=vectorized)
+    assert solve(lambda x, rng: convert(backwards(model(x, rng)))).root.equals(solve().root)
+
+
+def test_rows_told_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="different row labels"):
+        rm.Solver(1.0).tell(pd.Series([1, 2, 3]), pd.Series([0, 1, 2])[::-1])
+
+
+@pytest.mark.parametrize("options", [{}, {"x0": [1, 2], "target": [10, 4]}])
+def test_one_nan_stands_for_a_failed_run(options):
+    def g(x, rng):
+        point = x if isinstance(x, dict) else dict(zip(X0, x, strict=True))
+        return np.nan if rng.random() < 0.1 else list(model(point, rng).values())
+
+    assert 30 < solved(g, nan_policy="omit", **options).failures < 90
+    solver = rm.Solver(**{"x0": X0, "target": TARGET} | options, nan_policy="omit")
+    solver.tell(solver.ask(), np.nan)
+    assert solver.result().failures == 1
 
 
 def test_arrays_follow_the_callers_order():

@@ -150,14 +150,18 @@ class Simulator {
   void operator()(In x, const Shape& x_shape, Out y, const Shape& y_shape) {
     const py::object points = box_points(x, x_shape, integer_);
     py::object value = g.call(points);
+    // One NaN stands for a whole failed run.
+    if (!value || (PyFloat_Check(value.ptr()) && std::isnan(PyFloat_AS_DOUBLE(value.ptr())))) {
+      std::ranges::fill(y, std::numeric_limits<double>::quiet_NaN());
+      return;
+    }
     const auto listed = [&] { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); };
-    if (value &&
-        (reads_all_ || !(y_shape.empty() || listed() || py::isinstance<py::array>(value)))) {
+    if (reads_all_ || !(y_shape.empty() || listed() || py::isinstance<py::array>(value))) {
       value = read_(value);
     }
     if (y_shape.empty()) {
       y[0] = g.number(value, points);
-    } else if (value && y_shape.size() == 1 && listed() && py::len(value) == y.size()) {
+    } else if (y_shape.size() == 1 && listed() && py::len(value) == y.size()) {
       // The usual answer of a small system, read without NumPy.
       for (auto to = y.begin(); const py::handle item : py::tuple(value)) {
         *to++ = g.number(item, points);

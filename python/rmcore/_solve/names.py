@@ -112,6 +112,7 @@ class Names:
                 pass
             else:
                 return _columns(entries, name) if many and self.shape else entries
+        value = _by_field(value)
         if is_named(value) and not (many and getattr(value, "ndim", 2) == 1):
             entries = self.entries(value, name, owner)
             return entries[0] if not self.shape else _columns(entries, name) if many else entries
@@ -123,7 +124,7 @@ class Names:
         """Return one point or many, which the caller may have named, as the core has them."""
         if not self.named:
             return x
-        if not is_named(x):
+        if not is_named(x := _by_field(x)):
             return self.to_core(x) if self.shape and np.shape(x)[-1:] == self.shape else x
         entries = self.entries(x, "x", "x0")
         return _columns(entries, "x") if self.shape else entries[0]
@@ -162,6 +163,18 @@ class Names:
         """Return a row of the core's with each entry's title, in the caller's order."""
         row = list(values)
         return [(self.title(place, stem), row[place]) for place in self._places]
+
+
+def _by_field(value: Any) -> Any:
+    """Return a named tuple, a record array or another library's data frame as a dict."""
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if is_pandas(value):
+        return value
+    fields = getattr(getattr(value, "dtype", None), "names", None) or getattr(
+        value, "columns", None
+    )
+    return {name: value[name] for name in fields} if fields else value
 
 
 def _columns(entries: Sequence[Any], name: str) -> Any:

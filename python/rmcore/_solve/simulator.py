@@ -1,7 +1,6 @@
 """A target as its author wrote it: what it takes, and how to read what it returns."""
 
 import inspect
-import math
 import reprlib
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -115,6 +114,7 @@ class Simulator:
         g, args, place, many = self.g, self.args, self._rng_place, self.vectorized
         unknowns = self.problem.unknowns
         give = unknowns.giver(many) if unknowns.named else None
+        framed = many and unknowns.kind == "series"
 
         def call(x: Any, **noise: Any) -> Any:
             nonlocal first
@@ -122,13 +122,12 @@ class Simulator:
                 noise["seed"] = seeds(first)
                 first += len(x) if many else 1
             rest = args if place is None else (*args[:place], noise.pop("rng"), *args[place:])
-            return g(give(x) if give else x, *rest, **noise)
+            value = g(give(x) if give else x, *rest, **noise)
+            return _in_row_order(value) if framed else value
 
         return call
 
     def _with_error(self, value: Any, many: bool = False) -> Any:
-        if isinstance(value, float) and math.isnan(value):  # a failed run has no error to give
-            return value, value
         try:
             mean, error = None if isinstance(value, Mapping) else value  # type: ignore[misc]
         except (TypeError, ValueError):
@@ -163,6 +162,12 @@ def with_errors(y: object, errors: object, name: str) -> _arguments.FloatArray:
     if (bad := ~((spreads >= 0) & (spreads < np.inf)) & ~np.isnan(values)).any():
         raise ValueError(f"{name} must be finite and not negative, not {spreads[bad][0]}")
     return np.stack([values, spreads], axis=-1)
+
+
+def _in_row_order(value: Any) -> Any:
+    """Undo any sorting or grouping of the frame of points, whose rows are labelled 0 to n - 1."""
+    shuffled = is_pandas(value) and set(value.index) == set(range(len(value)))
+    return value.sort_index() if shuffled else value
 
 
 def _sources(g: Any, args: tuple[Any, ...]) -> tuple[bool, bool, int | None]:

@@ -1,5 +1,6 @@
 """Takes in what a caller tells a Solver: all of it, or none and an error that says why."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from rmcore import _arguments
 from rmcore._solve import formatting
+from rmcore._solve.names import is_pandas
 from rmcore._solve.problem import Problem
 from rmcore._solve.simulator import Reader, with_errors
 from rmcore._solve.state import State
@@ -20,6 +22,13 @@ def tell(state: State, x: Any, y: Any, stderr: Any) -> None:
         rows = str(("n", *shape)).replace("'", "")
         one = f"have shape {shape}" if shape else "be a number"
         raise ValueError(f"x must {one}, or have shape {rows} for n points, not {points.shape}")
+    if many and is_pandas(x) and is_pandas(y) and not x.index.equals(y.index):
+        raise ValueError(
+            "x and y have different row labels, or the same in another order. Align them with "
+            "reindex, or pair them by position with to_numpy()"
+        )
+    if not many and isinstance(y, float) and math.isnan(y):  # it stands for a whole failed run
+        y = np.full(problem.equations.shape, y)
     values = _arguments.real_array(Reader(problem, "y")(_by_column(y), many), "y")
     if values.shape != (*points.shape[:many], *problem.equations.shape):
         raise ValueError(
