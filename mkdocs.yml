@@ -26,6 +26,7 @@ nav:
   - Methods:
       - solve.md
       - systems.md
+      - calibrate.md
       - long-runs.md
       - solve-method.md
       - robbins-monro.md

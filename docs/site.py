@@ -47,9 +47,9 @@ class CompiledDocstrings(griffe.Extension):
     """Gives the stubs of compiled classes the docstrings that their members have at run time."""
 
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
-        for name, member in cls.inherited_members.items():
-            if not name.startswith("_") and not member.has_docstring:
-                text = getattr(getattr(pkgutil.resolve_name(cls.path), name, None), "__doc__", None)
-                member.final_target.docstring = griffe.Docstring(
-                    text or "", parent=member.final_target, parser="google"
-                )
+        for name, alias in cls.inherited_members.items():
+            stub = alias.final_target
+            if stub.path.startswith("rmcore._core.") and not stub.has_docstring:
+                compiled = getattr(pkgutil.resolve_name(cls.path), name, None)
+                if text := compiled and compiled.__doc__:
+                    stub.docstring = griffe.Docstring(text, parent=stub, parser="google")
