@@ -5,7 +5,7 @@ python benchmarks/solve/calibrate_peers.py [data sets]
 Each cell is the mean squared error over that of the efficient estimate from the same data, then
 the share of fits that were lost: five standard errors off, and left out of the first figure. The
 peers are handed the ideal weights for nothing, and the best of several settings is shown. The
-last line is calibrate alone on 20 unknowns and 200 statistics.
+first line is calibrate alone on 20 unknowns and 200 statistics.
 """
 
 import contextlib
@@ -148,12 +148,17 @@ def table(data_sets):
             print(f"| {model.__name__} | {kind} | " + " | ".join(cells) + " |", flush=True)
 
 
+def peak_megabytes():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
 def large(data_sets, d=20, m=200):
     """Counts with a log-linear mean, for which the efficient estimate's covariance is known."""
     design, truth = np.random.default_rng(0).normal(0, d**-0.5, (m, d)), np.linspace(-1, 1, d)
     mean = 100 * np.exp(design @ truth)
     gain = np.linalg.solve(design.T * mean @ design, design.T)
-    errors, covered, start = [], [], time.process_time()
+    errors, covered, start, before = [], [], time.process_time(), peak_megabytes()
     for seed in range(data_sets):
         observed = np.random.default_rng([1, seed]).poisson(mean)
         fit = rm.calibrate(
@@ -164,17 +169,14 @@ def large(data_sets, d=20, m=200):
         covered.append((fit.interval[0] <= truth) & (truth <= fit.interval[1]))
     ours, ideal = np.square(errors).mean(axis=(0, 2))
     seconds = (time.process_time() - start) / data_sets
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
     print(
         f"{d} unknowns, {m} statistics: cost {ours / ideal:.2f}, covers {np.mean(covered):.0%}, "
-        f"{seconds:.1f} s a fit, peak memory of the process {peak:.0f} MB"
+        f"{seconds:.1f} s a fit, {peak_megabytes() - before:.0f} MB more memory"
     )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
     count = int(sys.argv[1]) if sys.argv[1:] else 40
+    large(max(count // 2, 1))
     table(count)
-    large(max(count // 8, 1))
