@@ -45,11 +45,16 @@ def main() -> None:
     topics = options.topics or [file.stem.removeprefix("bench_") for file in files]
 
     print(f"rmcore on {rmcore.instruction_set()}\n\n{HEADER}")
-    records = []
+    records, disagreements = [], []
     for topic in topics:
         for row in importlib.import_module(f"bench_{topic}").rows():
             if options.only in row.name and (row.goal or not options.goals):
-                measured = measure(row)
+                try:
+                    measured = measure(row)
+                except AssertionError as error:
+                    print(f"| {row.name} | **a peer disagrees** |", flush=True)
+                    disagreements.append(str(error))
+                    continue
                 print(table_row(measured), flush=True)
                 records.append(
                     {
@@ -61,6 +66,8 @@ def main() -> None:
                 )
     if options.json:
         options.json.write_text(json.dumps(records, indent=1))
+    if disagreements:
+        sys.exit("\n".join(disagreements))
 
 
 if __name__ == "__main__":

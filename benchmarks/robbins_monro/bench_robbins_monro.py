@@ -130,10 +130,10 @@ def bare_calls(steps):
     return ROOT
 
 
-def numpy_loop(x0, steps):
+def numpy_loop(x0, steps, g=cubic):
     x = x0.copy()
     for k in range(5, steps + 5):
-        x -= cubic(x) * (1 / k)
+        x -= g(x) * (1 / k)
     return x
 
 
@@ -224,6 +224,10 @@ def rows():
         x0 = np.ones(size)
         loop = {"NumPy loop": lambda x0=x0, steps=steps: numpy_loop(x0, steps)}
         yield one(f"Array of {size:,}, NumPy target", cubic, x0, steps, loop, goal=goal)
+    guarded = {
+        "NumPy loop that gives g a copy": lambda: numpy_loop(x0, steps, lambda x: cubic(x.copy()))
+    }
+    yield one(f"Array of {size:,}, beside its limit", cubic, x0, steps, guarded, is_limit=True)
     options = {"schedule": rm.schedules.Power(0.1), "bounds": (0, 5), "average": True, "rng": rng}
     for size, steps in ((300, 1000), (300_000, 50)):
         x0 = np.ones(size)

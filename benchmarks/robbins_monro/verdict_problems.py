@@ -154,6 +154,14 @@ BAD = [
     Problem("Root beyond a bound", noisy(line), 3.0, 1000, Constant(0.05), (1.5, 9)),
     Problem("Swings that grow", noisy(line, 0.1), 5.0, 1000, Constant(2.005)),
     Problem("Cycle of four", cubic, 1.0, 1000, Constant(0.29)),
+    Problem("Gradient ascent", lambda *a: -least_squares(*a), np.ones(3), 500, Constant(0.02)),
+    Problem(
+        "Noise that grows with x",
+        lambda x, rng, *_: -x * rng.exponential(1, np.shape(x)),
+        1.0,
+        400,
+        Constant(0.03),
+    ),
     Problem("Spiral", spiral, np.ones(2), 1000, Constant(0.15)),
 ]
 
@@ -185,6 +193,5 @@ HELD_OUT_BAD = [
     Problem("0.1 + noise, 10,000 steps", noisy(lambda x: 0.1), 0.0, 10_000, Power()),
     Problem("Steps that sum to 1", noisy(line, 0.5), 9.0, 1000, lambda k: 0.5 / (k + 1) ** 2),
     Problem("Steep tanh", noisy(lambda x: 8 * np.tanh(x), 0.1), 1.0, 300, Constant(1)),
-    Problem("Gradient ascent", lambda *a: -least_squares(*a), np.ones(3), 500, Constant(0.02)),
     Problem("SGD, steps too long", least_squares, np.zeros(8), 300, Constant(0.5)),
 ]

@@ -173,9 +173,15 @@ class Result:
 
 
 class ConvergenceError(RuntimeError):
-    """A solver found no root. `result` holds what it had, as `throw=False` would return it."""
+    """A solver found no root.
+
+    Attributes:
+        result: What it had, as `throw=False` would return it.
+        solver: From `solve` or `calibrate`, the Solver that can go on from all that was observed.
+    """
 
     __module__ = "rmcore"
+    solver: Any = None
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.message)

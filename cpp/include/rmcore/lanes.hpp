@@ -36,11 +36,11 @@ using NativeBits = std::uint64_t;
 
 using NativePack = Pack<Native>;
 
-/// For arithmetic alone: as many vectors as leave room in the registers for two more such packs.
+/// For arithmetic alone: the widest that compilers keep in registers beside a second one.
 #if defined(__AVX512DQ__) || defined(RMCORE_NEON_VECTORS)
 using WidePack = Pack<Native, 8>;
 #else
-using WidePack = NativePack;
+using WidePack = Pack<Native, 6>;
 #endif
 
 /// A vector of at most `count` doubles, for code whose layout must not depend on the machine.

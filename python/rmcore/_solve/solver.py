@@ -257,7 +257,7 @@ class Solver(core.AskAndTell):
 
 def _error(result: SolveResult, solver: Solver) -> ConvergenceError:
     error = ConvergenceError(result)
-    error.solver = solver  # type: ignore[attr-defined]
+    error.solver = solver
     return error
 
 

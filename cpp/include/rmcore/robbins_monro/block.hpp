@@ -130,9 +130,8 @@ RMCORE_INLINE bool any_goes_on(const RobbinsMonroBlock& block) {
   return false;
 }
 
-/// Moves every run, and writes the new points to `copy` too unless that is null.
 RMCORE_INLINE void move_all(const RobbinsMonroBlock& shared, std::int64_t k, double size,
-                            const double* y, double* copy, bool is_bounded, double ftol) {
+                            const double* y, bool is_bounded, double ftol) {
   using L = lanes::Native;
   const RobbinsMonroBlock block = shared;  // a copy, which the stores cannot alias
   lanes::for_each_vector(block.count, [&](std::size_t i, std::size_t count) RMCORE_INLINE_LAMBDA {
@@ -143,7 +142,6 @@ RMCORE_INLINE void move_all(const RobbinsMonroBlock& shared, std::int64_t k, dou
     L x = lanes::load<L>(block.x + i);
     const unsigned moved = accept(x, step(x, observed, size, is_bounded, bounds), observed, ftol);
     lanes::store(block.x + i, x);
-    if (copy != nullptr) lanes::store(copy + i, x, count);
     sums_at<L>(block, i).batch += observed;
     if (ftol > 0 || moved != lanes::first_lanes(lanes::width<L>)) [[unlikely]] {
       sort_out(shared, i, count, moved, lanes::set_lanes(lanes::abs(observed) < ftol), y, k);
@@ -167,14 +165,13 @@ inline void pause(const RobbinsMonroBlock& block, std::int64_t k, const double* 
   pause(k, plan, [&](const auto& update) RMCORE_INLINE_LAMBDA { update_sums(block, y, update); });
 }
 
-/// Takes step k from the observations y, and writes the new points to `copy` too unless that is
-/// null. Returns whether any run goes on. Those that stopped have been reported to the job.
-inline bool advance(const RobbinsMonroBlock& block, std::int64_t k, double size, const double* y,
-                    double* copy) {
+/// Takes step k from the observations y. Returns whether any run goes on. Those that stopped have
+/// been reported to the job.
+inline bool advance(const RobbinsMonroBlock& block, std::int64_t k, double size, const double* y) {
   const RobbinsMonroPlan& plan = block.job->plan;
   // The usual runs have a loop of their own, from which the options are gone.
-  plan.ftol > 0 || plan.bounded ? move_all(block, k, size, y, copy, plan.bounded, plan.ftol)
-                                : move_all(block, k, size, y, copy, false, 0);
+  plan.ftol > 0 || plan.bounded ? move_all(block, k, size, y, plan.bounded, plan.ftol)
+                                : move_all(block, k, size, y, false, 0);
   if (plan.adds_to_average(k)) {
     update_sums(block, y, []<class L>(auto& sums, L x, L /*y*/) RMCORE_INLINE_LAMBDA {
       sums.offsets += x - static_cast<L>(sums.origin);

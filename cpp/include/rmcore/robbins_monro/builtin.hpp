@@ -68,6 +68,14 @@ class Observer {
   std::optional<random::Normals> normals_[RobbinsMonroTask::most_runs / pack + 3];
 };
 
+/// Writes a tile to a row of a trace. Too many rows are open for the processor to foresee the next
+/// tile's memory, so this sends for it.
+template <class L>
+RMCORE_INLINE void record(double* row, L values, std::size_t count, bool has_next) {
+  lanes::store(row, values, count);
+  for (std::size_t i = 0; has_next && i < count; i += 8) RMCORE_PREFETCH(row + count + i);
+}
+
 /// Takes each tile through a few steps, from k = `first` on, in registers and with no check. Plain
 /// runs have no noise, bounds, average or trace.
 template <bool is_plain, class Target>
@@ -83,18 +91,18 @@ void step_in_registers(Observer<Target>& observer, const RobbinsMonroTask& task,
     const auto bounds = [&]() RMCORE_INLINE_LAMBDA {
       return bounds_of<L>(job, block.first + i, count);
     };
+    const bool has_next = block.first + i + 2 * count <= job.runs;
     auto sums = sums_at<L>(block, i);
     L x = lanes::load<L>(block.x + i);
-    L batch = sums.batch;
     for (std::size_t done = 0;;) {
       const std::int64_t k = first + static_cast<std::int64_t>(done);
       const L y = observe(k, x);
       x = step(x, y, sizes[done], is_bounded, bounds);
-      batch = batch + y;
+      sums.batch += y;
       if (is_averaged) sums.offsets += x - static_cast<L>(sums.origin);
       if (is_traced) {
-        lanes::store(part_of(job.trace_x, block, k) + i, x, count);
-        lanes::store(part_of(job.trace_y, block, k - 1) + i, y, count);
+        record(part_of(job.trace_x, block, k) + i, x, count, has_next);
+        record(part_of(job.trace_y, block, k - 1) + i, y, count, has_next);
       }
       if (++done == sizes.size()) {
         lanes::store(task.rows->y + i, y);
@@ -102,7 +110,6 @@ void step_in_registers(Observer<Target>& observer, const RobbinsMonroTask& task,
       }
     }
     lanes::store(block.x + i, x);
-    sums.batch = batch;
   };
   // A polynomial is so quick that it takes more lanes to share the cost of walking through it.
   constexpr bool is_wide = is_plain && std::is_same_v<Target, Polynomial>;

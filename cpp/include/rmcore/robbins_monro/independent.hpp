@@ -69,7 +69,7 @@ RMCORE_INLINE bool advance_task(const RobbinsMonroTask& task, const Observe& obs
   std::int64_t k = task.first_step;
   for (const double size : task.sizes) {
     observe(k, block.x, task.rows->y);
-    if (!kernel(block, k++, size, task.rows->y, nullptr)) return false;
+    if (!kernel(block, k++, size, task.rows->y)) return false;
   }
   return true;
 }

@@ -39,15 +39,16 @@ class RobbinsMonroLockstep {
     });
   }
 
-  /// Takes the next step from the observations `y` and writes the next points to `x`. Returns
-  /// false once the job's outputs are final.
+  /// Takes the next step from the observations `y` and writes the next points to another array `x`.
+  /// Returns false once the job's outputs are final.
   bool advance(const double* y, double size, double* x) {
     job_.plan.note(++steps_taken_, size);
     std::atomic<bool> goes_on = false;
     for_each_block([&](const Block& block) {
-      if (kernel_(block, steps_taken_, size, y + block.first, x + block.first)) {
+      if (kernel_(block, steps_taken_, size, y + block.first)) {
         goes_on.store(true, std::memory_order_relaxed);
       }
+      std::copy_n(block.x, block.count, x + block.first);
     });
     if (steps_taken_ < job_.plan.steps) return goes_on;
     finish(y, 0);

@@ -56,7 +56,7 @@ class RobbinsMonroJudge {
                              double shared_square = 0)
       : plan_(plan),
         shared_square_(shared_square),
-        strictness_(runs == 1 ? 36 : 36 + 4 * std::log1p(static_cast<double>(runs) / 500)) {}
+        strictness_(runs == 1 ? 39 : 39 + 4 * std::log1p(static_cast<double>(runs) / 2000)) {}
 
   static Result ended(Status status, T last, std::int64_t iterations, std::int64_t calls) {
     return {has_root(status) ? last : detail::not_a_number<T>, last, status, iterations, calls};
@@ -167,7 +167,11 @@ class RobbinsMonroJudge {
     if (late < clear_growth_ * before || before == 0) return false;
     if (std::isinf(before)) return std::abs(sums.batch) > 1e10 * std::abs(sums.early);
     const double latest = std::min(std::abs(sums.batch), std::abs(run.y) / per_step_);
-    return latest * latest >= 2 * late;
+    // Noise that grows with x may hide the rise in the last batch, but not one through both halves.
+    const double early = sums.early * per_early_;
+    const bool is_steep = before > 30 * early * early &&
+                          lanes::min(late, sums.batch * sums.batch) > 10 * clear_growth_ * before;
+    return is_steep || latest * latest >= 2 * late;
   }
 
   /// The batches' ends as a mean that alternates, and the variance that this leaves.
