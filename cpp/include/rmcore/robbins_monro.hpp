@@ -42,37 +42,34 @@ inline namespace RMCORE_ISA {
 
 namespace run_steps {
 
-/// A plain run has no bounds, ftol or average, and so little to save around each call of g.
-template <bool is_plain, class G, class T, class Schedule>
-RobbinsMonroResult<T> run(G& g, T x0, RobbinsMonroOptions<Schedule>& options) {
+/// Takes every step. A plain run has no bounds, ftol or average. What it keeps is the caller's, so
+/// that a g which is not inlined finds few registers to save.
+template <bool is_plain, class G, class Schedule, class T>
+RobbinsMonroResult<T> take_steps(G& g, Schedule& schedule, RobbinsMonroPlan& plan,
+                                 RobbinsMonroRun<T>& run) {
   using Judge = RobbinsMonroJudge<T>;
-  RobbinsMonroPlan plan = options.plan();
-  const Bounds<T> bounds = round_inward(options.bounds, x0);
-  RobbinsMonroSums<> sums;  // in floats they would lose their last terms on a long run
-  T x = x0;
-  T y{};
   for (std::int64_t k = 0; k < plan.steps;) {
     double size = 0;
+    T x = run.x;
     for (const std::int64_t pause_at = plan.next_pause(k + 1); k < pause_at;) {
-      size = static_cast<double>(options.schedule(++k));
+      size = static_cast<double>(schedule(++k));
       if (!is_valid_step(size)) return Judge::ended(Status::invalid_argument, x, k - 1, k - 1);
-      // Left to keep x over the call, the compiler would also pass it by way of where it is kept.
-      const volatile T kept = x;
-      y = static_cast<T>(g(T{x}));
-      x = kept;
-      const T next = step(x, y, size, !is_plain && plan.bounded, [&] { return bounds; });
+      const T y = run.y = static_cast<T>(g(T{x}));
+      x = run.x;
+      const T next = step(x, y, size, !is_plain && plan.bounded, [&] { return run.bounds; });
       if (accept(x, next, y, is_plain ? 0 : plan.ftol) == 0) {
-        return Judge::stopped(x0, x, y, k, plan.ftol);
+        return Judge::stopped(run.x0, x, y, k, plan.ftol);
       }
-      sums.batch += y;
-      if (!is_plain && plan.average) sums.offsets += x - sums.origin;
+      run.x = x;
+      run.sums.batch += y;  // in floats the sums would lose their last terms on a long run
+      if (!is_plain && plan.average) run.sums.offsets += x - run.sums.origin;
     }
     plan.note(k, size);
-    pause(k, plan, [&](const auto& update) { update(sums, double{x}, double{y}); });
+    pause(k, plan, [&](const auto& update) { update(run.sums, double{run.x}, double{run.y}); });
   }
   const Judge judge(plan);
-  RobbinsMonroResult<T> result = judge.finished({x0, x, y, bounds, sums});
-  result.late_mean = judge.late_mean(sums);
+  RobbinsMonroResult<T> result = judge.finished(run);
+  result.late_mean = judge.late_mean(run.sums);
   return result;
 }
 
@@ -91,9 +88,11 @@ auto robbins_monro(G&& g, Number x0, RobbinsMonroOptions<Schedule> options = {})
   if (!options.allows(start)) return Judge::ended(Status::invalid_argument, start, 0, 0);
 
   if constexpr (is_target) {
-    const bool is_plain = !options.plan().bounded && options.ftol == 0 && !options.average;
-    return is_plain ? run_steps::run<true>(g, start, options)
-                    : run_steps::run<false>(g, start, options);
+    RobbinsMonroPlan plan = options.plan();
+    RobbinsMonroRun<T> run{start, start, 0, run_steps::round_inward(options.bounds, start), {}};
+    return plan.bounded || plan.ftol > 0 || plan.average
+               ? run_steps::take_steps<false>(g, options.schedule, plan, run)
+               : run_steps::take_steps<true>(g, options.schedule, plan, run);
   }
 }
 

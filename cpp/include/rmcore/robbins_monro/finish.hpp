@@ -43,9 +43,9 @@ inline RobbinsMonroFindings finish(const RobbinsMonroBlock block, const double* 
   double farthest = -1;
   for (std::size_t i = 0; i < block.count; ++i) {
     if (block.has_ended(i) || std::abs(y[i]) < job.plan.ftol) continue;
-    const FinishedRun<double, lanes::Stored<double>> run{job.x0[block.first + i], block.x[i], y[i],
-                                                         bounds_of<double>(job, block.first + i, 1),
-                                                         sums_at<double>(block, i)};
+    const RobbinsMonroRun<double, lanes::Stored<double>> run{
+        job.x0[block.first + i], block.x[i], y[i], bounds_of<double>(job, block.first + i, 1),
+        sums_at<double>(block, i)};
     const auto result = judge.finished(run);
     report(job, block.first + i, result);
     findings.settled_square = lanes::max(judge.settled_square(run.sums), findings.settled_square);

@@ -31,9 +31,9 @@ struct [[nodiscard]] RobbinsMonroResult {
   [[nodiscard]] constexpr bool converged() const { return status == Status::converged; }
 };
 
-/// A run that took all its steps. Its last observation was y, and it moved on to x.
+/// A run from x0, whose latest observation was y and moved it on to x.
 template <class T, class Sum = double>
-struct FinishedRun {
+struct RobbinsMonroRun {
   T x0;
   T x;
   T y;
@@ -45,7 +45,7 @@ inline namespace RMCORE_ISA {
 
 template <class T, class Sum = double>
 class RobbinsMonroJudge {
-  using Run = FinishedRun<T, Sum>;
+  using Run = RobbinsMonroRun<T, Sum>;
   using Sums = RobbinsMonroSums<Sum>;
   using Result = RobbinsMonroResult<T>;
 
