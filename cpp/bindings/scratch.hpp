@@ -35,7 +35,8 @@ class LentArray {
     auto array = py::reinterpret_steal<py::array>(array_.release());
     const bool is_intact =
         array && array.ref_count() == 1 && array.dtype().is(type) && array.owndata() &&
-        array.writeable() && (array.flags() & py::array::c_style) != 0 &&
+        array.writeable() &&
+        (static_cast<unsigned>(array.flags()) & unsigned{py::array::c_style}) != 0 &&
         std::ranges::equal(shape, std::span(array.shape(), array.shape() + array.ndim()));
     if (is_intact) return array_ = std::move(array);
     array.release().dec_ref();  // first, so that its memory can serve again

@@ -55,7 +55,8 @@ class RunCall {
   }
 
   RobbinsMonroResult<> run_one(PythonTarget& target, double x0, const Bounds<>& bounds) {
-    auto paced = [&, pacer = Pacer(interrupts)](double x) mutable RMCORE_INLINE_LAMBDA {
+    Pacer pacer(interrupts);
+    const auto paced = [&](double x) RMCORE_INLINE_LAMBDA {
       pacer.tick();
       return target(x);
     };

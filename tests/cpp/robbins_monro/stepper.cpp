@@ -15,7 +15,7 @@ using namespace rmcore;
 template <class T>
 void it_gives_the_bits_of_robbins_monro() {
   constexpr Bounds<> bounds{0.7, 1.1};
-  std::mt19937_64 engine(1);
+  std::mt19937_64 engine(1);  // NOLINT(bugprone-random-generator-seed)
   RobbinsMonro stepper(T{1}, Power{}, {.bounds = bounds});
   static_assert(std::is_same_v<decltype(stepper.x()), T>);
   const auto g = [&](T x) {

@@ -40,7 +40,10 @@ class Observer {
   /// The function from k and x to y for the tile that starts at i.
   template <class L, bool may_be_noisy = true>
   RMCORE_INLINE auto tile(std::size_t i, std::size_t count) {
-    random::Normals* const normals = may_be_noisy && is_noisy() ? &*normals_[slot<L>(i)] : nullptr;
+    random::Normals* normals = nullptr;
+    if constexpr (may_be_noisy) {
+      if (auto& own = normals_[slot<L>(i)]; own) normals = &*own;
+    }
     return [=, g = target_.template at<L>(first_ + i, count), noise = noise_, first = first_ + i](
                [[maybe_unused]] std::int64_t k, L x) RMCORE_INLINE_LAMBDA {
       if constexpr (requires { g(x, k); }) {

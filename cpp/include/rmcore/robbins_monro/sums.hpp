@@ -19,7 +19,7 @@ struct RobbinsMonroPlan {
 
   /// Odd, so that a run that swings ends its batches on either side in turn. The first batch also
   /// takes the steps that are left over.
-  std::int64_t batch_steps = (steps < 14 ? 1 : std::max<std::int64_t>(steps / 64, 3)) | 1;
+  std::int64_t batch_steps = steps < 14 ? 1 : std::max<std::int64_t>(steps / 128 * 2 + 1, 3);
   std::int64_t batches = steps / batch_steps;
 
   // The sizes of three steps, which `note` learns.
