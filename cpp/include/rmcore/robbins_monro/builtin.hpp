@@ -44,8 +44,10 @@ class Observer {
     if constexpr (may_be_noisy) {
       if (auto& own = normals_[slot<L>(i)]; own) normals = &*own;
     }
-    return [=, g = target_.template at<L>(first_ + i, count), noise = noise_, first = first_ + i](
-               [[maybe_unused]] std::int64_t k, L x) RMCORE_INLINE_LAMBDA {
+    const std::size_t first = first_ + i;
+    const auto g = target_.template at<L>(first, count);
+    const Column noise = noise_;
+    return [=]([[maybe_unused]] std::int64_t k, L x) RMCORE_INLINE_LAMBDA {
       if constexpr (requires { g(x, k); }) {
         return g(x, k);
       } else {

@@ -115,6 +115,7 @@ class RobbinsMonro {
 };
 
 template <class Number, class Schedule = Harmonic>
+  requires std::is_arithmetic_v<Number>
 RobbinsMonro(Number, Schedule = {}, const StepperOptions& = {})
     -> RobbinsMonro<run_steps::Real<Number>, Schedule>;
 
