@@ -177,7 +177,9 @@ def robbins_monro(
     trace_x = trace_y = None
     if trace:
         _arguments.check_trace_size((2 * steps + 1) * runs)
-        trace_x, trace_y = np.empty((steps + 1, *shape)), np.empty((steps, *shape))
+        # As one block, which the C library keeps for the next call where it would give up two.
+        rows = np.empty((2 * steps + 1, *shape))
+        trace_x, trace_y = rows[: steps + 1], rows[steps + 1 :]
 
     if progress is not None:
         Progress(progress, "", "")  # refuses a bad value before the run
