@@ -52,7 +52,7 @@ def wrap(
         return jitted(int(x) if integer else x, *values, *args)
 
     form: Form = "numba loop" if many else "numba"
-    compiled = Compiled(name, form, wrapper.address, parameters, owner=wrapper, replay=replay)
+    compiled = Compiled(name, form, wrapper.ctypes(), parameters, owner=wrapper, replay=replay)
     if args:
         memory = _numba_codegen.hold(args)
         compiled.data = memory.ctypes.data
@@ -149,4 +149,4 @@ def _compile(
                 return i
         return count
 
-    return numba.cfunc(_MANY)(loop) if many else numba.cfunc(_ONE)(one)
+    return _numba_codegen.c_function(*((loop, _MANY) if many else (one, _ONE)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -38,12 +39,43 @@ def caller(jitted: Any, signature: Any, parameters: int, arg_types: Any) -> Any:
             return context.cast(builder, *next(given), kind)
 
         function = context.get_function(numba.typeof(jitted), signature)
-        return function(builder, [take(kind) for kind in signature.args])
+        result = function(builder, [take(kind) for kind in signature.args])
+        # Otherwise the value passes through memory, and a Generator is copied for each draw.
+        for block in builder.function.blocks:
+            for instruction in block.instructions:
+                if instruction.opname == "call":
+                    instruction.attributes.add("alwaysinline")
+        return result
 
     def typed(_: Any, x: Any, table: Any, stride: Any, column: Any, data: Any) -> Any:
         return signature.return_type(x, table, types.intp, types.intp, data), generate
 
     return intrinsic(typed)
+
+
+def c_function(function: Any, signature: Any) -> Any:
+    """Return a `numba.cfunc` whose one job is to give the address of `function`, as a C function.
+
+    The function must not raise. A cfunc of its own would pass the result through memory, and in a
+    single run each step waits for that.
+    """
+    jitted = numba.njit(signature, forceinline=True)(function)
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        kinds = [context.get_value_type(kind) for kind in (signature.return_type, *signature.args)]
+        entry = ir.Function(builder.module, ir.FunctionType(kinds[0], kinds[1:]), "entry")
+        entry.linkage = "internal"
+        inside = ir.IRBuilder(entry.append_basic_block())
+        compiled = jitted.overloads[signature.args]
+        context.add_linking_libs([compiled.library])
+        _, value = context.call_internal_no_propagate(
+            inside, compiled.fndesc, signature, entry.args
+        )
+        inside.ret(value)
+        return builder.ptrtoint(entry, context.get_value_type(types.intp))
+
+    address = intrinsic(lambda _: (types.intp(), generate))
+    return numba.cfunc(types.intp())(lambda: address())
 
 
 @intrinsic
