@@ -255,12 +255,15 @@ class BasicSolver {
   [[nodiscard]] std::uint64_t floor() const { return data_.has_errors() ? 0 : goal_.floor(); }
 
   [[nodiscard]] detail::Study study() const {
+    const bool exact =
+        !random_ && !data_.has_errors() && data_.repeats() == detail::Observations::Repeats::equal;
     return {problem_,
             data_,
             goal_.confidence,
             static_cast<double>(budget()),
             static_cast<double>(batch()),
             random_,
+            exact,
             goal_.has_tolerance()};
   }
 
@@ -386,7 +389,7 @@ class BasicSolver {
 
   void archive(auto& field) {
     field(stage_, stages_, asked_, told_, failures_in_a_row_, satisfied_, batched_, random_,
-          shared_draw_);
+          shared_draw_, data_);
     std::visit([&](auto& method) { field(method); }, method_);
   }
 
@@ -400,6 +403,7 @@ class BasicSolver {
   }
 
   bool rebuild() {
+    data_.rebuild();
     stages_ = data_.size() == 0 ? 0 : static_cast<std::uint64_t>(data_.stage(data_.size() - 1)) + 1;
     const bool tracing = std::exchange(tracing_, false);
     open_stage();

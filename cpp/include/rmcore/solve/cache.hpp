@@ -21,7 +21,7 @@ struct CacheWriter {
  private:
   template <class Field>
   void write(Field& field) {
-    if constexpr (std::is_arithmetic_v<Field>) {
+    if constexpr (std::is_scalar_v<Field>) {
       numbers.push_back(static_cast<double>(field));
     } else if constexpr (std::is_same_v<Field, Matrix>) {
       (*this)(field.rows, field.columns, field.values);
@@ -43,9 +43,10 @@ struct CacheReader {
  private:
   template <class Field>
   void read(Field& field) {
-    if constexpr (std::is_arithmetic_v<Field>) {
+    if constexpr (std::is_scalar_v<Field>) {
+      constexpr double most = sizeof(Field) == 1 ? 255 : largest_integer;
       sound = sound && !numbers.empty() &&
-              (!std::is_integral_v<Field> || (numbers[0] >= 0 && numbers[0] <= largest_integer));
+              (std::is_floating_point_v<Field> || (numbers[0] >= 0 && numbers[0] <= most));
       if (!sound) return;
       field = static_cast<Field>(numbers[0]);
       numbers = numbers.subspan(1);

@@ -52,6 +52,7 @@ class Observations {
         const double share = 1 / ++count_[cell];
         for (std::size_t j = 0, at = cell * y.size(); j < y.size(); ++j, ++at) {
           const double gap = y[j] - mean_[at];
+          note_repeat(gap == 0);
           mean_[at] += share * gap;
           scatter_[at] += (1 - share) * gap * gap;
         }
@@ -68,24 +69,22 @@ class Observations {
     scatter_.resize(mean_.size());
     count_.push_back(1);
     stage_.push_back(stage);
+    compare_with_earlier(size() - 1);
   }
 
   enum class Repeats : std::uint8_t { none, equal, varied };
 
   /// What became of the points that were observed more than once.
-  [[nodiscard]] Repeats repeats() const {
-    constexpr std::size_t nearby = 64;  // cells searched for the same point
-    Repeats found = Repeats::none;
-    for (std::size_t cell = size(); cell-- > 0;) {
-      if (std::ranges::max(scatter(cell)) > 0) return Repeats::varied;
-      if (count_[cell] > 1) found = Repeats::equal;
-      for (std::size_t other = cell - std::min(cell, nearby); other < cell; ++other) {
-        if (!std::ranges::equal(x(cell), x(other))) continue;
-        if (!std::ranges::equal(mean(cell), mean(other))) return Repeats::varied;
-        found = Repeats::equal;
-      }
+  [[nodiscard]] Repeats repeats() const { return repeats_; }
+
+  /// Merged cells no longer show that, so it is kept. Without it, the cells are the best guess.
+  void archive(auto& field) { field(repeats_); }
+  void rebuild() {
+    repeats_ = Repeats::none;
+    for (std::size_t cell = 0; cell < size(); ++cell) {
+      if (count_[cell] > 1) note_repeat(std::ranges::max(scatter(cell)) == 0);
+      compare_with_earlier(cell);
     }
-    return found;
   }
 
   template <class Visitor>
@@ -118,6 +117,19 @@ class Observations {
     return std::ranges::all_of(y, [](double value) { return std::abs(value) < largest_value; });
   }
 
+  void note_repeat(bool equal) {
+    repeats_ = std::max(repeats_, equal ? Repeats::equal : Repeats::varied);
+  }
+
+  void compare_with_earlier(std::size_t cell) {
+    constexpr std::size_t nearby = 64;
+    for (std::size_t other = cell - std::min(cell, nearby);
+         other < cell && repeats_ != Repeats::varied; ++other) {
+      if (std::ranges::equal(x(cell), x(other)))
+        note_repeat(std::ranges::equal(mean(cell), mean(other)));
+    }
+  }
+
   [[nodiscard]] std::size_t capacity() const { return 512 + 128 * d_ + 16 * m_; }
 
   // Memory is bounded by merging the closer half of the pairs of neighbours. A merged cell stands
@@ -128,9 +140,10 @@ class Observations {
     Vector scale(d_);
     for (std::size_t j = 0; j < d_; ++j) scale[j] = spread(cells, j);
     std::vector<std::pair<double, Pair>> pairs;
-    const auto infinite = std::ranges::stable_partition(cells, [&](auto i) { return finite(i); });
-    pair_up({cells.begin(), infinite.begin()}, scale, pairs);
-    pair_up(infinite, scale, pairs);
+    const auto infinite =
+        std::stable_partition(cells.begin(), cells.end(), [&](auto i) { return finite(i); });
+    pair_up({cells.begin(), infinite}, scale, pairs);
+    pair_up({infinite, cells.end()}, scale, pairs);
     std::ranges::sort(pairs);
     for (const auto& pair : std::span(pairs).first(pairs.size() / 2)) merge(pair.second);
 
@@ -192,6 +205,7 @@ class Observations {
   }
 
   std::size_t d_ = 1, m_ = 1, reach_ = 0;
+  Repeats repeats_ = Repeats::none;
   Vector x_, count_, mean_, scatter_, error_, stage_;
 };
 

@@ -57,6 +57,11 @@ struct SolveProblem {
     field("observed_cov", observed_cov);
   }
 
+  [[nodiscard]] bool bounded() const {
+    const auto closed = [](double bound) { return std::isfinite(bound); };
+    return std::ranges::any_of(low, closed) || std::ranges::any_of(high, closed);
+  }
+
   /// `observed_cov` as a matrix, for a problem that has one.
   [[nodiscard]] detail::Matrix observed_covariance() const {
     if (observed_cov.size() == target.size()) return detail::Matrix::diagonal(observed_cov);

@@ -20,6 +20,7 @@ struct Study {
   double budget;
   double batch;   // the fewest evaluations worth a stage
   bool random;    // g is known to draw random numbers
+  bool exact;     // it is not, and each point that was repeated gave the same value
   bool stopping;  // the interval's own width may end the run
 };
 

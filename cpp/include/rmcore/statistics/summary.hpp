@@ -1,8 +1,11 @@
 // The count, mean and scatter of a group of observations, and monotone regression on such groups.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "rmcore/requirements.hpp"
@@ -23,6 +26,25 @@ struct Summary {
 
   [[nodiscard]] double variance() const { return freedom > 0 ? scatter / freedom : 0; }
 };
+
+/// Values, each with its weight.
+using Weighted = std::vector<std::pair<double, double>>;
+
+/// The values below which these shares of the weight lie. There must be a value.
+template <std::size_t Size>
+[[nodiscard]] std::array<double, Size> quantiles(Weighted values, std::array<double, Size> shares) {
+  std::ranges::sort(values);
+  double total = 0;
+  for (const auto& value : values) total += value.second;
+  for (double& share : shares) {
+    auto next = values.begin();
+    for (double left = share * total; next + 1 != values.end() && left > next->second; ++next) {
+      left -= next->second;
+    }
+    share = next->first;
+  }
+  return shares;
+}
 
 /// The groups from `first` to `last`, both included, which a monotone fit gives one value.
 struct Block : Summary {

@@ -20,22 +20,23 @@ struct Analysis {
   static constexpr double likely = 3;
 
   Domain domain;
+  Dependence dependence;
   Samples samples;
-  Observations::Repeats repeats;
   bool exact;       // g draws nothing, and has repeated itself
   double runs = 0;  // independent ones: a hold counts as one
+  Inflation inflation;
   Signs signs;
   std::optional<Outcomes> outcomes;
   std::optional<BinaryPosterior> binary;
   std::optional<Curve> curve;  // only if its slope is clear, and the signs allow its root
-  Inflation inflation;
 
   /// There must be a sample. `interval` asks for a curve even where the search needs none.
-  Analysis(const Study& study, Samples observed, bool correlated, bool interval)
+  Analysis(const Study& study, Samples observed, Dependence order, bool interval)
       : domain(study.problem),
+        dependence(order),
         samples(std::move(observed)),
-        repeats(study.data.repeats()),
-        exact(!study.random && repeats == Observations::Repeats::equal && !study.data.has_errors()),
+        exact(study.exact),
+        inflation(allow_for_drift(samples, domain, order.correlated)),
         signs(samples, domain, exact),
         outcomes(Outcomes::of(samples)) {
     for (Sample& sample : samples) {
@@ -43,10 +44,14 @@ struct Analysis {
       if (signs.noise.freedom > 15.0) sample.wild = signs.wild_variance(sample.x);
     }
     if (exact || (closed() && noiseless())) return;
-    if (outcomes && outcomes->rarer < 100.0 && !correlated) {
+    // Many yes-or-no outcomes are as good as Gaussian, once they show a slope.
+    const bool answers = outcomes && !order.correlated && inflation.factor == 1;
+    const bool few = answers && outcomes->rarer < 100.0;
+    if (!few && (interval || answers || (at_target() && !bracketed()))) regress();
+    if (few || (answers && !bracketed() && !(curve && curve->slope_score > 5.0) &&
+                outcomes->rarer < 1000)) {
+      curve.reset();
       binary.emplace(signs, *outcomes, domain);
-    } else if (interval || (at_target() && !bracketed())) {
-      regress(correlated);
     }
   }
 
@@ -109,15 +114,12 @@ struct Analysis {
   }
 
   // Each pass starts from the line that the last one found.
-  void regress(bool correlated) {
+  void regress() {
     std::optional<Pilot> pilot = first_pilot();
     constexpr int most_passes = 4;
     for (int pass = 0; pilot && pass < most_passes; ++pass) {
       const Pilot line = *std::exchange(pilot, std::nullopt);
-      const bool batches =
-          signs.noise.freedom > 60 && runs > 2 * static_cast<double>(samples.size());
       const auto residuals = curve ? curve->residuals(samples) : std::vector<Residual>();
-      if (batches && pass == 1) inflation = allow_for_drift(samples, residuals, correlated);
       curve.emplace(samples, domain, line, residuals, outcomes.has_value());
       if (!curve->found() || !(curve->slope_score > 1)) break;
       Pilot next = curve->estimate;
@@ -129,7 +131,6 @@ struct Analysis {
           (pass == 0 && runs > 12.0))
         pilot = next;
     }
-    if (inflation.factor > 1) signs = Signs(samples, domain, false);
     const auto bound = [&](int side) {
       const auto place = signs.sure(side, signs.noise.sd, likely);
       return place && signs.noise.sd > 0 ? place->x : side * infinity<>;

@@ -42,7 +42,12 @@ class BinaryPosterior {
       const double p = std::clamp(outcomes.share(signs.direction * block.mean), 1e-9, 1 - 1e-9);
       ceiling_ += block.count * (p * std::log(p) + (1 - p) * std::log1p(-p));
     }
-    flat = 0.1 * (std::exp(any_level - ceiling_) + std::exp(on_target - ceiling_)) / 2;
+    // No shape here is quite the true one, which shows the more, the more runs there are.
+    trust_ = 1 - 0.22 * (yes + no) / (yes + no + 300);
+    flat = 0.12 *
+           (std::exp(trust_ * (any_level - ceiling_)) + std::exp(trust_ * (on_target - ceiling_))) /
+           2;
+    flat_chance_ = (yes + 1) / (yes + no + 2);
     directions_ = {signs.direction};
     if (ceiling_ - any_level < 9.0) directions_.push_back(-signs.direction);
     integrate(signs, domain);
@@ -74,45 +79,74 @@ class BinaryPosterior {
 
   /// Quantiles of the mean at x, less the target.
   [[nodiscard]] std::array<double, 3> mean_at(double x, double tail) const {
-    std::vector<std::pair<double, double>> means;
-    double total = 0;
-    for (std::size_t i = 0; i < nodes_.size(); ++i) {
-      const double span =
-          nodes_[std::min(i + 1, nodes_.size() - 1)].at - nodes_[i - (i > 0 ? 1 : 0)].at;
-      each_curve(nodes_[i].at, [&](double slope, const Row& weights) {
-        for (std::size_t s = 0; s < shapes; ++s) {
-          means.emplace_back(shapes_[s].chance(slope * (around_.offset(x) - nodes_[i].at)),
-                             weights[s] * span * prior(nodes_[i].at));
-          total += means.back().second;
-        }
-      });
-    }
-    std::ranges::sort(means);
-    std::array<double, 3> found{0.5, tail, 1 - tail};
-    for (double& chance : found) {
-      auto next = means.begin();
-      for (double left = chance * total; next + 1 != means.end() && (left -= next->second) > 0;)
-        ++next;
-      chance = std::lerp(outcomes_.low, outcomes_.high, next->first);
-    }
+    Weighted means;
+    for (const Candidate& curve : curves_)
+      means.emplace_back(chance(curve, around_.offset(x)), curve.weight);
+    auto found = quantiles(std::move(means), std::array{0.5, tail, 1 - tail});
+    for (double& chance : found) chance = std::lerp(outcomes_.low, outcomes_.high, chance);
     return found;
   }
 
+  /// The mutual information between a run at x and the root, told apart by the direction and by
+  /// which of a few quantiles it lies between.
+  [[nodiscard]] double information(double x) const {
+    const double at = around_.offset(x);
+    std::array<Summary, 2 * (cuts.size() + 3) + 1> classes{};
+    classes.back() = {flat, flat_chance_ * flat};
+    for (const Candidate& curve : curves_) {
+      classes[curve.group].count += curve.weight;
+      classes[curve.group].mean += curve.weight * chance(curve, at);
+    }
+    const auto entropy = [](const Summary& group) {
+      const double p = std::clamp(group.mean / group.count, 1e-9, 1 - 1e-9);
+      return group.count > 0 ? -group.count * (p * std::log(p) + (1 - p) * std::log1p(-p)) : 0;
+    };
+    Summary all;
+    double within = 0;
+    for (const Summary& group : classes) {
+      all.count += group.count;
+      all.mean += group.mean;
+      within += entropy(group);
+    }
+    return entropy(all) - within;
+  }
+
+  /// The point this many typical widths of the curve from the root's median.
+  [[nodiscard]] double widths_out(double widths) const {
+    return around_.point(around_.offset(root_quantile(0.5)) + widths * width_);
+  }
+
  private:
-  static constexpr std::size_t shapes = 8, rooted_shapes = 4;
+  static constexpr std::array cuts{0.04, 0.25, 0.5, 0.75, 0.96};
+  static constexpr std::size_t shapes = 10, rooted_shapes = 6;
   static constexpr double reach = 12, per_unit = 4;  // of the table, in logits
   using Row = std::array<double, shapes>;
 
   struct Shape {
     double floor, ceiling, prior;
+    double skew = 0;   // +1 or -1 for Gumbel's curve, whose long tail is at the top or the bottom
     double shift = 0;  // puts the root, if any, at a logit of zero
 
     [[nodiscard]] double chance(double logit) const {
-      return floor + (ceiling - floor) / (1 + std::exp(-logit - shift));
+      const double odds = std::exp(-(skew < 0 ? -1 : 1) * (logit + shift));
+      return std::lerp(floor, ceiling,
+                       skew == 0  ? 1 / (1 + odds)
+                       : skew > 0 ? std::exp(-odds)
+                                  : -std::expm1(-odds));
+    }
+
+    void centre_on(double target) {
+      const double share = (target - floor) / (ceiling - floor);
+      shift = skew == 0 ? std::log(share / (1 - share))
+                        : -skew * std::log(-std::log(skew > 0 ? share : 1 - share));
     }
   };
   struct Trial {
     double at, yes, no;
+  };
+  struct Candidate {
+    double at, slope, weight;
+    std::size_t shape, group;
   };
   struct Node {
     double at;
@@ -125,17 +159,21 @@ class BinaryPosterior {
     const auto floor = [&](double share) { return share * target; };
     const auto ceiling = [&](double share) { return 1 - share * (1 - target); };
     constexpr double lapse = 0.002;
-    const double rootless = 0.015;
-    shapes_ = {{{floor(lapse), ceiling(lapse), 0.55},
-                {floor(0.6), ceiling(lapse), 0.15},
-                {floor(lapse), ceiling(0.6), 0.15},
-                {floor(0.25), ceiling(0.25), 0.15},
+    const double rootless = 0.012;
+    // A forced choice between two is guessed right half the time.
+    const double guess = target > 0.6 ? 0.5 : floor(0.6), miss = target < 0.4 ? 0.5 : ceiling(0.6);
+    shapes_ = {{{floor(lapse), ceiling(lapse), 0.35},
+                {floor(lapse), ceiling(lapse), 0.15, +1},
+                {floor(lapse), ceiling(lapse), 0.15, -1},
+                {guess, ceiling(0.02), target > 0.6 ? 0.5 : 0.07},
+                {floor(0.02), miss, target < 0.4 ? 0.12 : 0.07},
+                {floor(0.2), ceiling(0.2), 0.08},
                 {moved(0.1), ceiling(lapse), rootless},
                 {moved(1.2), ceiling(lapse), rootless},
                 {floor(lapse), moved(-0.1), rootless},
                 {floor(lapse), moved(-1.2), rootless}}};
     for (Shape& shape : std::span(shapes_).first(rooted_shapes)) {
-      shape.shift = std::log((target - shape.floor) / (shape.ceiling - target));
+      shape.centre_on(target);
     }
     table_.resize(static_cast<std::size_t>(2 * reach * per_unit) + 1);
     for (std::size_t i = 0; i < table_.size(); ++i) {
@@ -156,10 +194,13 @@ class BinaryPosterior {
   // Gives `use` each slope worth counting for a curve at this place, with its shapes' weights.
   template <class Use>
   void each_curve(double place, const Use& use) const {
-    const double ratio = 1.6, tilt = std::pow(ratio, -0.5);
+    const double ratio = 1.6;
     for (const double direction : directions_) {
-      double peak = 0, weight = (1 - tilt) / 2;
-      for (double width = widest_; width > narrowest_; width /= ratio, weight *= tilt) {
+      double peak = 0;
+      for (double width = widest_; width > narrowest_; width /= ratio) {
+        // The prior of the width's logarithm falls off slowly toward steep curves.
+        const double relative = width / widest_ * (closed_ ? 4.0 : 2);
+        const double weight = std::sqrt(relative) / (1 + std::pow(relative, 2.5)) / 9;
         Row sums{};
         const double slope = direction / width;
         for (const Trial& trial : trials_) {
@@ -177,7 +218,8 @@ class BinaryPosterior {
           }
         }
         for (std::size_t s = 0; s < shapes; ++s) {
-          sums[s] = weight * shapes_[s].prior * std::exp(std::max(sums[s] - ceiling_, -500.0));
+          sums[s] =
+              weight * shapes_[s].prior * std::exp(std::max(trust_ * (sums[s] - ceiling_), -500.0));
         }
         use(slope, sums);
         peak = std::max(peak, std::ranges::max(sums));
@@ -186,15 +228,48 @@ class BinaryPosterior {
     }
   }
 
-  [[nodiscard]] Node node(double at) const {
+  [[nodiscard]] double chance(const Candidate& curve, double at) const {
+    return shapes_[curve.shape].chance(curve.slope * (at - curve.at));
+  }
+
+  // Gives each curve its share of the posterior and its class, and drops those that have none.
+  void weigh_curves() {
+    std::array<double, cuts.size()> edges{};
+    for (std::size_t k = 0; k < cuts.size(); ++k) edges[k] = around_.offset(root_quantile(cuts[k]));
+    double sum = 0;
+    for (Candidate& curve : curves_) {
+      const auto next = std::ranges::lower_bound(nodes_, curve.at, {}, &Node::at);
+      const auto span = [&](auto other) {
+        return std::min(std::abs(other->at - curve.at), (nodes_.back().at - nodes_.front().at));
+      };
+      const auto side = [&](auto other) {
+        const double rise = std::log(other->density[0] / next->density[0]);
+        return span(other) * std::min(0.5, 1 / std::abs(rise));
+      };
+      sum += curve.weight *= (next == nodes_.begin() ? 0 : side(next - 1)) +
+                             (next + 1 == nodes_.end() ? 0 : side(next + 1));
+      const auto between =
+          static_cast<std::size_t>(std::ranges::lower_bound(edges, curve.at) - edges.begin());
+      curve.group =
+          2 * (curve.group == 0 ? between : cuts.size() + curve.group) + (curve.slope > 0 ? 1 : 0);
+    }
+    for (Candidate& curve : curves_) {
+      curve.weight *= (1 - flat) / sum;
+      width_ -= curve.weight * std::log(std::abs(curve.slope)) / (1 - flat);
+    }
+    width_ = std::exp(width_);
+    std::erase_if(curves_, [](const Candidate& curve) { return !(curve.weight > 1e-4); });
+  }
+
+  [[nodiscard]] Node node(double at) {
     Node result{at, {1e-280, 1e-280, 1e-280}};
     const double here = prior(at);
     each_curve(at, [&](double slope, const Row& weights) {
       for (std::size_t s = 0; s < shapes; ++s) {
         const bool stays_above = shapes_[s].floor > outcomes_.share(0);
-        result.density[s < rooted_shapes            ? 0
-                       : stays_above == (slope > 0) ? 1
-                                                    : 2] += here * weights[s];
+        const std::size_t kind = s < rooted_shapes ? 0 : stays_above == (slope > 0) ? 1 : 2;
+        result.density[kind] += here * weights[s];
+        curves_.push_back({at, slope, here * weights[s], s, kind});
       }
     });
     return result;
@@ -261,6 +336,7 @@ class BinaryPosterior {
     total += beyond[0] + beyond[1];
     for (double* mass : {&flat, &beyond[0], &beyond[1]}) *mass /= total;
     for (Node& each : nodes_) each.density[0] = std::max(each.density[0] / total, 1e-280);
+    weigh_curves();
   }
 
   Outcomes outcomes_;
@@ -269,7 +345,9 @@ class BinaryPosterior {
   std::vector<std::array<Row, 2>> table_;  // the logarithms of the chances of yes and of no
   std::vector<Trial> trials_;
   std::vector<Node> nodes_;
+  std::vector<Candidate> curves_;
   Vector directions_;
+  double trust_ = 1, flat_chance_ = 0, width_ = 0;
   double ceiling_ = 0, widest_ = 0, narrowest_ = 0, origin_ = 0, scale_ = 0;
   bool closed_ = false;
 };

@@ -45,6 +45,7 @@ class Curve {
   Pilot estimate{};
   double level_error = 0;  // the standard error of the mean there
   double slope_score = 0;  // the slope in its own standard errors
+  double growth = 0;       // of the variance's logarithm with the offset
   double freedom = 0;      // of the noise
   Transform transform;     // that of the likeliest scale
 
@@ -62,7 +63,7 @@ class Curve {
     bend_ *= two_valued ? 0.9 : 0.5;
     if (bend_ != 0) add_scale(Scale::bent, 2.0, work);
     if (two_valued && !domain.integer() && length_ < 0.22 * std::sqrt(work.runs)) {
-      add_scale(Scale::steps, 0.3, work);
+      add_scale(Scale::steps, 0.4, work);
     }
     summarise();
   }
@@ -72,10 +73,16 @@ class Curve {
   /// Whether the noise is taken as known, so that Student's t must allow for its error.
   [[nodiscard]] bool fixed_noise() const { return fixed_noise_; }
 
-  /// The chance that the mean at x exceeds `level`, in the direction of the pilot's slope.
-  [[nodiscard]] double chance_above(double x, double level = 0) const {
-    const auto posteriors = at(x);
-    return chance_above(posteriors, level / pilot_.noise * (pilot_.slope < 0 ? -1 : 1));
+  /// The chance that the mean at x is past the target, in the direction of the pilot's slope.
+  /// Steps count only if they are `doubted` no more than this, since they pull to a whole number.
+  [[nodiscard]] double chance_above(double x, double doubted = 1) const {
+    const bool smooth = 1 - stepped_ > doubted;
+    double chance = 0;
+    for (const Posterior& one : at(x)) {
+      if (!(smooth && one.stepped))
+        chance += one.weight * normal_cdf(one.mean / std::sqrt(one.variance));
+    }
+    return smooth ? chance / (1 - stepped_) : chance;
   }
 
   /// The mean at x, and its standard deviation.
@@ -84,6 +91,30 @@ class Curve {
     for (const Posterior& one : at(x)) mix.merge({one.weight, one.mean, one.weight * one.variance});
     return {mix.mean * std::copysign(pilot_.noise, pilot_.slope),
             std::sqrt(mix.scatter / mix.count) * pilot_.noise};
+  }
+
+  /// By how many standard errors the cells near the root on this side fall short of the fitted
+  /// rise, at worst. A step, a kink or a mean that levels off shows so.
+  [[nodiscard]] double shortfall(const Samples& samples, int side, double root) const {
+    const std::vector<Residual> all = residuals(samples);
+    const double error = level_error / std::abs(estimate.slope);
+    std::vector<std::pair<double, Residual>> outward;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const double distance =
+          side * (transform.offset(samples[i].x) - transform.offset(root)) / error;
+      if (distance > 1 && distance < 14.0 && samples[i].drift == 0)
+        outward.emplace_back(distance, all[i]);
+    }
+    std::ranges::stable_sort(outward, {}, [](const auto& cell) { return cell.first; });
+    double worst = 0, sum = 0, information = 0;
+    for (const auto& [distance, residual] : outward) {
+      sum -= side * std::copysign(distance, estimate.slope) * residual.weight * residual.value;
+      information += distance * distance * residual.weight;
+      // Only cells that could show the rise can show its lack.
+      if (information * square(level_error) > 2.0)
+        worst = std::max(worst, sum / std::sqrt(information));
+    }
+    return worst;
   }
 
   /// From the likeliest curve.
@@ -115,6 +146,7 @@ class Curve {
   };
   struct Posterior {
     double weight, mean, variance;
+    bool stepped;
   };
   // In units in which the pilot has slope 1 and noise 1. The fit is of what the pilot leaves over.
   struct Row {
@@ -131,10 +163,12 @@ class Curve {
   };
 
   [[nodiscard]] double distance(Scale scale, double x) const {
-    if (scale == Scale::transformed) return around_.offset(x) / length_;
-    if (scale == Scale::bent)
-      return std::expm1(std::min(bend_ * distance(Scale::transformed, x), 30.0)) / bend_;
-    return ((scale == Scale::steps ? std::floor(x) + 0.5 : x) - pilot_.root) / length_;
+    if (scale == Scale::plain) return (x - pilot_.root) / length_;
+    const double d =
+        around_.offset(scale == Scale::steps ? domain_.clamp(std::floor(x) + 0.5) : x) / length_;
+    return scale == Scale::transformed || bend_ == 0
+               ? d
+               : std::expm1(std::min(bend_ * d, 30.0)) / bend_;
   }
 
   [[nodiscard]] static Terms basis(double d, double window) {
@@ -157,8 +191,10 @@ class Curve {
     const VarianceFunction variance(samples, distances, residuals, pilot_.noise,
                                     pilot_.reach / length_);
     bend_ = variance.growth;
+    growth = variance.growth / length_;
     work.scatter = variance.scatter;
     work.replicates = variance.freedom;
+    freedom = variance.steadiness;
     work.reported = variance.reported;
     work.rows.reserve(samples.size());
     for (std::size_t i = 0; i < samples.size(); ++i) {
@@ -324,9 +360,7 @@ class Curve {
     if (components_.empty()) return;
     const Component& likeliest = *std::ranges::max_element(components_, {}, &Component::weight);
     const double best = likeliest.weight;
-    transform = likeliest.scale == Scale::transformed || likeliest.scale == Scale::bent
-                    ? around_
-                    : Transform(pilot_.root);
+    transform = likeliest.scale == Scale::plain ? Transform(pilot_.root) : around_;
     std::erase_if(components_,
                   [&](const Component& one) { return one.weight < best - negligible; });
     double total = 0;
@@ -336,6 +370,7 @@ class Curve {
     double log_window = 0, level = 0, level_variance = 0, precisions = 0;
     for (Component& one : components_) {
       one.weight /= total;
+      stepped_ += one.scale == Scale::steps ? one.weight : 0;
       Terms along{0, 1}, here{1};
       one.precision.whiten(along);
       one.precision.whiten(here);
@@ -350,7 +385,7 @@ class Curve {
     level_error = std::exp(level_variance / 2) * pilot_.noise;
     slope_score = slope.mean * std::sqrt(precisions);
     const double reach = std::exp(log_window) * length_;
-    freedom = 1 / (2 * log_noise.scatter + 1e-9);
+    if (!fixed_noise_) freedom = 1 / (2 * log_noise.scatter + 1e-9);
     const double offset = std::clamp(-level / slope.mean * length_, -reach, reach);
     estimate = {domain_.clamp(transform.point(offset)), slope.mean * pilot_.slope,
                 std::exp(log_noise.mean) * pilot_.noise, reach};
@@ -380,24 +415,16 @@ class Curve {
       row[4] = one.coefficients[4] * row[1] > 0 ? -row[4] : row[4];
       const double mean = dot(row, one.coefficients);
       one.precision.whiten(row);
-      posteriors.push_back({one.weight, mean, dot(row, row)});
+      posteriors.push_back({one.weight, mean, dot(row, row), one.scale == Scale::steps});
     }
     return posteriors;
-  }
-
-  [[nodiscard]] static double chance_above(const std::vector<Posterior>& mix, double level) {
-    double chance = 0;
-    for (const Posterior& one : mix) {
-      chance += one.weight * normal_cdf((one.mean - level) / std::sqrt(one.variance));
-    }
-    return chance;
   }
 
   Domain domain_;
   Pilot pilot_;
   Transform around_;
   double length_;  // over which the pilot's line rises by its noise
-  double bend_ = 0;
+  double bend_ = 0, stepped_ = 0;
   bool fixed_noise_ = false;
   Vector variances_;  // of each sample's mean
   std::vector<Component> components_;

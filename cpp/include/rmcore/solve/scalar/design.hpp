@@ -23,8 +23,13 @@ class Design {
         domain_(analysis.domain),
         signs_(analysis.signs),
         batch_(study.batch),
-        ample_(study.budget > 300 && study.batch > 1) {
-    const bool unrepeated = !study.random && seen_.repeats == Observations::Repeats::none;
+        holding_(analysis.dependence.holding) {
+    // Equal values may hide rare ones. A large budget lets the evidence keep up with the steps.
+    const bool tied = std::ranges::count(signs_.levels, signs_.end(-1).mean, &Sample::mean) > 2 ||
+                      std::ranges::count(signs_.levels, signs_.end(+1).mean, &Sample::mean) > 2;
+    wary_ = study.budget > 300 && study.batch > 1 && (tied || signs_.crossed());
+    const bool unrepeated =
+        !holding_ && !study.random && study.data.repeats() == Observations::Repeats::none;
     if (unrepeated && (signs_.noise.sd > 0 || seen_.closed()) && !study.data.has_errors() &&
         !seen_.binary) {
       // Only a repeat tells noise from a g that is exact but not monotone.
@@ -72,7 +77,10 @@ class Design {
 
   /// The point at which the mean should be the target, or NaN in a search.
   [[nodiscard]] double centre() const {
-    return in_order_ || first_ ? not_a_number<> : points_[0].x;
+    const bool coarse = domain_.integer() && seen_.curve &&
+                        seen_.curve->level_error < std::abs(seen_.curve->estimate.slope);
+    return in_order_ || first_ || coarse || !(seen_.curve || seen_.binary) ? not_a_number<>
+                                                                           : points_[0].x;
   }
 
   [[nodiscard]] bool in_order() const { return in_order_; }
@@ -82,7 +90,16 @@ class Design {
     double x, share;
   };
 
-  void add(double x, double share) { points_.push_back({domain_.admit(x), share}); }
+  // No point lies beyond the ladder's next rungs, whatever a poor fit suggests.
+  void add(double x, double share) {
+    if (holding_ && seen_.at_target()) {
+      const Transform around =
+          domain_.transform(seen_.curve ? seen_.curve->estimate.root : crossing_quantile(0.5));
+      const double most = 0.24 * around.unit();
+      if (!around.linear()) x = std::clamp(x, around.point(-most), around.point(most));
+    }
+    points_.push_back({domain_.admit(x), share});
+  }
 
   // A whole number's share goes to its neighbours, each by its nearness.
   void add_centre(double x, double share) {
@@ -94,6 +111,9 @@ class Design {
 
   // The next rung of the ladder beyond `from`. Steps grow fourfold, and faster once they are long.
   [[nodiscard]] double outward(int side, double from, double pace = 1) const {
+    if (holding_ || seen_.dependence.may_lag)
+      pace *= holding_ ? 0.5 : 0.25;  // a state remembers an overshoot
+    if (wary_) pace *= 0.5;
     const double steps = domain_.steps_to(side, from);
     const double growth = std::pow(std::max(4.0, std::pow(steps, 0.25)), pace);
     double x = domain_.rung(side, std::max(steps * growth, 1.0));
@@ -108,20 +128,28 @@ class Design {
     return side * std::max(side * x, side * from);
   }
 
+  // The same, but not past the middle of a plateau that has its sign: nothing there says more.
+  [[nodiscard]] double useful(int side, double x) const {
+    const Block& last = signs_.end_block(side);
+    // Nor into noise that has outgrown the mean.
+    const double variance = signs_.variance(last, signs_.noise.sd);
+    if (signs_.crossed() && variance > square(4 * signs_.noise.sd) &&
+        variance > square(last.mean) / 4) {
+      return side * std::min(side * x, side * most_telling(side));
+    }
+    const bool plateau = signs_.crossed() && last.scatter == 0 && last.last > last.first + 1;
+    const double most = plateau ? signs_.levels[(last.first + last.last + (side < 0 ? 0 : 1)) / 2].x
+                                : outward(side, signs_.end(side).x);
+    return side * std::min(side * x, side * most);
+  }
+
   // The next point on a side whose sign is still to be found.
   [[nodiscard]] double explore(int side) const {
     const Sample& end = signs_.end(side);
     const Block& last = signs_.end_block(side);
     const double variance = signs_.variance(last, signs_.noise.sd);
     const double gain = side * last.mean;
-    // Within the noise, a large budget can afford to let the evidence keep up with the steps.
-    const double rung = outward(
-        side, end.x,
-        ample_ && (signs_.crossed() ||
-                   (seen_.at_target() && signs_.noise.sd > 0 &&
-                    std::ranges::count(signs_.levels, signs_.end(-side).mean, &Sample::mean) > 2))
-            ? 0.5
-            : 1);
+    const double rung = outward(side, end.x);
     if (const auto other = seen_.likely_sign(-side);
         other && seen_.at_target() && signs_.trend() > Analysis::likely) {
       // The other side tells how far a sign takes to show.
@@ -201,9 +229,14 @@ class Design {
       for (int round = 0; round < 4; ++round) {
         for (const int side : {first, -first}) {
           double& x = next[side == first ? 0 : 1];
-          if (open(side) || (seen_.runs > 20 && std::fmod(seen_.runs, 4) == round)) add(x, 1);
+          if (open(side) || (!holding_ && seen_.runs > 20 && std::fmod(seen_.runs, 4) == round))
+            add(x, 1);
           if (open(side) && directed)
             add(domain_.between(signs_.end(side).x, x, 0.5 + 0.1 * round), 1);
+          // Near a bound the ladder has little left to show, so a rare value is sought on the way.
+          const double room = std::abs(domain_.bound(side) - domain_.start());
+          if (wary_ && std::abs(x - domain_.start()) > 0.6 * room && !directed)
+            add(domain_.start() + side * room * (0.1 + 0.2 * round), 1);
           x = outward(side, x, 0.4);
         }
       }
@@ -215,8 +248,8 @@ class Design {
     add_centre(centre, inside);
     for (const int side : {-1, +1}) {
       add(crossing_quantile(0.5 + side * 0.38), inside / 2);
-      const double out =
-          open(side) ? explore(side) : domain_.between(centre, seen_.likely_sign(side)->x, 0.8);
+      const double out = open(side) ? useful(side, explore(side))
+                                    : domain_.between(centre, seen_.likely_sign(side)->x, 0.8);
       // Overshoot can be costly, so a side that nearly has its sign is pressed less.
       const bool promising =
           signs_.sure(side, signs_.noise.sd, 1.7, Signs::Stance::hopeful).has_value();
@@ -276,11 +309,14 @@ class Design {
           1);
     };
     const auto aim = interpolate(domain_.transform(signs_.crossing()));
-    // Equal values are the mark of discrete noise, which bisection alone would never meet again.
+    // An end may owe its sign to a rare value, which bisection alone would never question. It is
+    // tried again if the other end gains nothing: at once where values tie, as discrete noise does.
     for (const int side : {-1, +1}) {
       const Sample *stale = signs_.level(side), *third = signs_.level(-side, 2);
-      if (!aim && third != nullptr && third->mean == signs_.level(-side)->mean &&
-          stale->count < 1 + seen_.runs / 32 && stale->stage < third->stage) {
+      if (third == nullptr || stale->stage >= third->stage || stale->freedom >= seen_.runs / 32)
+        continue;
+      const double kept = signs_.level(-side)->mean / third->mean;
+      if (kept == 1 || (kept > 0.7 && (seen_.runs > 20 || holding_))) {
         add(stale->x, 1);
       }
     }
@@ -300,23 +336,26 @@ class Design {
     const double root = curve.estimate.root;
     const double error = curve.level_error / std::abs(curve.estimate.slope);
     const double runs = seen_.runs;
-    const double share = std::max(0.42 * std::pow(std::max(runs / 20, 1.0), -0.2), 0.04);
+    const double share =
+        std::max((holding_ ? 0.6 : 0.42) * std::pow(std::max(runs / 20, 1.0), -0.2), 0.04);
     const double wanted =
         4.0 * std::pow(runs, 0.18) * error / std::pow(seen_.inflation.factor, 0.5);
     const double reach = std::min(wanted, 0.7 * curve.estimate.reach);
-    const double inner = 3.5 * error;
-    const double inner_share = reach > 2.5 * inner ? 0.25 : 0;
+    const double inner = std::min(5.5 * error, reach / 2.5);
+    const double inner_share = inner > 3 * error ? 0.25 : 0;
     // A faint slope needs more of the runs.
     const double outer_share =
         std::min(share * std::max(square(5.0 / curve.slope_score), 1.0), 0.7);
     add_centre(root, 1 - outer_share - inner_share * (1 - outer_share));
     const Transform around = curve.transform.linear() ? Transform(root) : domain_.transform(root);
     const auto add_axial = [&](int side, double offset, double part) {
+      // Where the noise grows, a run says less the farther out it is.
+      offset = std::min(offset, (side * curve.growth > 0 ? 1.2 : 2.5) / std::abs(curve.growth));
       const double room = std::abs(domain_.bound(side) - root);
       double x = around.point(side * (around.linear() ? std::min(offset, 0.98 * room) : offset));
       if (domain_.integer())
         x = side < 0 ? std::min(x, std::floor(root)) : std::max(x, std::floor(root) + 1);
-      if (part > 0) add(x, part);
+      if (part > 0) add(useful(side, x), part);
     };
     for (const int side : {-1, +1}) {
       add_axial(side, inner, inner_share * (1 - outer_share) / 2);
@@ -327,9 +366,8 @@ class Design {
       // A sign in doubt is sought farther out, and with more runs.
       const double tried = std::abs(around.offset(signs_.end(side).x));
       add_axial(side, 1.5 * wanted, std::max(outer_share, 0.25) * 0.7);
-      const double beyond = around.point(side * std::clamp(1.5 * tried, 2 * wanted, 4 * wanted));
-      add(side * std::min(side * beyond, side * outward(side, signs_.end(side).x)),
-          std::max(outer_share, 0.25) * 0.3);
+      add_axial(side, std::clamp(1.5 * tried, 2 * wanted, 4 * wanted),
+                std::max(outer_share, 0.25) * 0.3);
     }
     growth_ = seen_.runs < 100 ? 0.12 : 0.2;
   }
@@ -337,33 +375,37 @@ class Design {
   // At the posterior's median and in its tails, but no farther out than the ladder's next rung.
   void sample_posterior(const BinaryPosterior& posterior) {
     const double low = outward(-1, signs_.end(-1).x), high = outward(+1, signs_.end(+1).x);
-    const auto add_quantile = [&](double x, double share) { add(std::clamp(x, low, high), share); };
-    const double tail = 0.1;
-    add_quantile(posterior.root_quantile(0.5), 0.8);
     // The first few runs bisect, since two values may also be the plateaus of a smooth g.
-    if (signs_.noise.sd == 0 && seen_.runs < 9.0 && seen_.bracketed()) return narrow_first();
-    for (const int side : {-1, +1}) {
-      const double chance = side < 0 ? tail : 1 - tail;
-      add_quantile(posterior.root_quantile(chance), 0.5);
-      const double doubt = posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2;
-      if (doubt > 0.015)
-        add_quantile(
-            doubt > 0.2 ? side * infinity<> : posterior.root_quantile(side < 0 ? 0.005 : 0.995),
-            std::max(4 * doubt, 0.3));
+    if (signs_.noise.sd == 0 && seen_.runs < 9.0 && seen_.bracketed()) return narrow_bracket();
+    const auto add_within = [&](double x, double share) { add(std::clamp(x, low, high), share); };
+    if (seen_.runs < 70.0) {
+      for (const double chance : {0.5, 0.03, 0.12, 0.3, 0.7, 0.88, 0.97})
+        add_within(posterior.root_quantile(chance), 0);
+      for (const double widths : {-3.0, -1.6, -0.8, 0.8, 1.6, 3.0})
+        add_within(posterior.widths_out(widths), 0);
+      double best = 0;
+      for (Point& point : points_)
+        best = std::max(best, point.share = posterior.information(point.x));
+      for (Point& point : points_)
+        point.share = best > 0 ? std::pow(std::max(point.share / best, 0.0), 12) : 1;
+    } else {
+      // A long run looks further ahead than the next answer, and must learn the slope.
+      add_within(posterior.root_quantile(0.5), 1.0);
+      for (const int side : {-1, +1}) {
+        add_within(posterior.root_quantile(0.5 + side * 0.4), 0.4);
+        const double doubt = posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2;
+        add_within(posterior.widths_out(side * (doubt > 0.01 ? 2 : 1.0)),
+                   doubt > 0.01 ? std::max(4 * doubt, 0.3) : 0.06);
+      }
     }
-    growth_ = seen_.runs < 100 ? 0.1 : 0.15;
-  }
-
-  void narrow_first() {
-    points_.clear();
-    narrow_bracket();
+    growth_ = seen_.runs < 100 ? 0.06 : 0.15;
   }
 
   const Analysis& seen_;
   const Domain& domain_;
   const Signs& signs_;
   double batch_;
-  bool ample_;
+  bool holding_, wary_ = false;
   std::vector<Point> points_;
   double growth_ = 0;
   bool in_order_ = false, first_ = false;

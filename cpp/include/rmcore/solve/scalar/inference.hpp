@@ -21,7 +21,8 @@ namespace rmcore::detail::scalar {
 /// Whether g has been seen beyond the target on this side, by `margin` times the usual evidence.
 [[nodiscard]] inline bool confirmed(const Analysis& seen, int side, double margin = 1) {
   const Noise noise = best_noise(seen);
-  const double score = student_critical(2.6 + 0.03 * std::log(seen.runs), noise.freedom + 1.0);
+  const double score = student_critical(2.6 + 0.045 * std::log(seen.runs), noise.freedom + 1.0);
+  if (seen.dependence.holding) margin *= 0.75;
   return noise.freedom > 0 && seen.signs.sure(side, noise.sd, margin * score).has_value();
 }
 
@@ -71,7 +72,12 @@ class Inference {
   [[nodiscard]] bool infinite_at_crossing() const {
     const auto infinite = [&](int side) {
       const Block* next = signs_.block(side);
-      return next != nullptr && next->scatter > largest_value;
+      if (next == nullptr || next->scatter == 0) return false;
+      return std::ranges::any_of(
+          std::span(signs_.levels).subspan(next->first, next->last - next->first + 1),
+          [](const Sample& level) {
+            return level.infinite() || level.scatter > square(largest_value) / 1e9;
+          });
     };
     const bool all = std::ranges::all_of(signs_.levels, &Sample::infinite);
     return infinite(-1) || infinite(+1) || (all && seen_.runs > 10);
@@ -127,7 +133,8 @@ class Inference {
   [[nodiscard]] std::optional<double> invert(const Curve& curve, double from, int side,
                                              double chance) const {
     const auto reached = [&](double offset) {
-      const double above = curve.chance_above(domain_.clamp(curve.transform.point(offset)));
+      const double above = curve.chance_above(domain_.clamp(curve.transform.point(offset)),
+                                              chance == 0.5 ? 0.05 : 1);
       return (side < 0 ? 1 - above : above) >= chance;
     };
     const double error = curve.level_error / std::abs(curve.estimate.slope);
@@ -146,7 +153,7 @@ class Inference {
 
   // The interval holds every x at which the mean may be the target, as Fieller's does.
   bool from_curve(const Curve& curve) {
-    const int towards = curve.chance_above(curve.estimate.root) < 0.5 ? +1 : -1;
+    const int towards = curve.chance_above(curve.estimate.root, 0.05) < 0.5 ? +1 : -1;
     const auto root = invert(curve, curve.estimate.root, towards, 0.5);
     if (!root || *root != domain_.clamp(*root)) return false;
     const Transform& around = curve.transform;
@@ -158,13 +165,17 @@ class Inference {
 
     const Noise noise = best_noise(seen_);
     double critical = normal_critical(1 - 2 * tail_);
-    if (curve.fixed_noise())
-      critical = student_critical(critical, std::min(noise.freedom, seen_.inflation.freedom));
-    if (stopping_) critical *= 1 + 1.0 / std::min(noise.freedom, seen_.inflation.freedom);
+    const double freedom =
+        std::min(curve.fixed_noise() ? std::max(curve.freedom, 3.0) : noise.freedom,
+                 seen_.inflation.freedom);
+    if (curve.fixed_noise()) critical = student_critical(critical, freedom);
+    if (stopping_) critical *= 1 + 1.0 / freedom;
     const auto end = [&](int side) {
       if (!confirmed(seen_, side)) return side * infinity<>;
       const auto fitted = invert(curve, *root, side, normal_cdf(critical * 1.0));
-      return fitted ? *fitted : sure_end(side);
+      if (!fitted) return sure_end(side);
+      const bool rough = seen_.runs > 300.0 && curve.shortfall(seen_.samples, side, *root) > 1.6;
+      return rough ? side * std::max(side * *fitted, side * sure_end(side)) : *fitted;
     };
     set_root(*root, end(-1), end(+1), error * around.stretch(*root));
     report_.slope[0] = curve.estimate.slope / around.stretch(*root);

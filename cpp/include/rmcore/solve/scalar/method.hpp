@@ -23,7 +23,7 @@ class Method {
 
   /// `y` is less the target.
   void observe(double x, double y) {
-    if (holding_) holds_.observe(x, y);
+    if (holding_) return holds_.observe(x, y);
     tests_.observe(x, y);
     last_ = y;
   }
@@ -32,19 +32,18 @@ class Method {
   [[nodiscard]] Stage next_stage(const Study& study, SolveReport& now, bool watched) {
     if (study.data.size() == 0) return first_stage(study, now);
     const double runs = study.data.total();
-    tests_.close_stage();
+    if (!holding_) tests_.close_stage();
     holds_.close_stage(runs);
-    if (!holding_ && tests_.lags()) {
+    if (!holding_ && tests_.lags(runs)) {
       holding_ = true;
       holds_.start(last_);
     }
+    holds_.set_length(hold_length(runs));
     Samples observed = samples(study);
-    if (observed.empty()) {
-      Stage stage = first_stage(study, now);
-      stage.size = static_cast<std::uint64_t>(hold_length(runs));
-      const double x = Domain(study.problem).start();
-      stage = Stage();
-      stage.add_leg(Values(&x, 1), 1);
+    if (const auto stay = holds_.draining(Domain(study.problem)); stay || observed.empty()) {
+      now.last[0] = stay.value_or(Domain(study.problem).start());
+      Stage stage;
+      stage.add_leg(now.last, 1);
       stage.size = static_cast<std::uint64_t>(hold_length(runs));
       return stage;
     }
@@ -52,7 +51,7 @@ class Method {
     if (watched || analysis.exact) Inference(analysis, study, now);
 
     const Design design(analysis, study);
-    tests_.set_centre(analysis.curve || analysis.binary ? design.centre() : not_a_number<>);
+    tests_.set_centre(design.centre());
     if (holding_) return design.stage(hold_length(runs), hold_length(runs), turn_++);
     const double size = std::max(std::floor(design.growth() * runs), study.batch);
     // Pairs show lag, and a draw that is shared by a whole call.
@@ -119,19 +118,24 @@ class Method {
 
   void archive(auto& field) { field(tests_, holds_, holding_, turn_, last_); }
   [[nodiscard]] bool valid(const SolveProblem& /*problem*/) const {
-    return holds_.valid() && turn_ >= 0;
+    return holds_.valid() && tests_.valid() && turn_ >= 0;
   }
 
  private:
   // Holds grow with the run, so they outlast any lag in the end.
-  [[nodiscard]] static double hold_length(double runs) { return std::ceil(runs / 16.0); }
+  [[nodiscard]] static double hold_length(double runs) {
+    return std::max(std::ceil(runs / 16.0), 24.0);
+  }
 
   [[nodiscard]] Samples samples(const Study& study) const {
-    return holding_ ? holds_.samples() : samples_of(study);
+    return holding_ ? holds_.samples(Domain(study.problem)) : samples_of(study);
   }
 
   [[nodiscard]] Analysis analyse(const Study& study, Samples observed, bool interval) const {
-    return {study, std::move(observed), !holding_ && tests_.correlated(), interval};
+    return {study,
+            std::move(observed),
+            {!holding_ && tests_.correlated(), tests_.may_lag(), holding_},
+            interval};
   }
 
   [[nodiscard]] static Stage first_stage(const Study& study, SolveReport& now) {

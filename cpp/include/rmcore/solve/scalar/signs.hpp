@@ -145,10 +145,13 @@ class Signs {
   /// How many standard errors the fit is from a constant.
   [[nodiscard]] double trend() const {
     if (blocks.size() < 2) return 0;
+    const double floor =
+        square(1e-12 * std::min(std::abs(blocks.back().mean - blocks.front().mean), 1e100)) +
+        1e-300;
     double weights = 0, mean = 0, ratio = 0;
     for (const Block& block : blocks) {
       const double weight =
-          block.count / std::max(variance(block, noise.sd, Stance::hopeful), 1 / largest_value);
+          block.count / std::max(variance(block, noise.sd, Stance::hopeful), floor);
       const double gap = block.mean - mean;
       ratio += gap * gap * weight * (weights / (weights + weight));
       mean += gap * weight / (weights += weight);
@@ -221,8 +224,7 @@ class Signs {
   [[nodiscard]] Samples tame(const Domain& domain) const {
     Samples tamed = levels;
     if (Outcomes::of(levels)) return tamed;
-    std::vector<std::pair<double, double>> sizes;  // each level's, with its count
-    double total = 0;
+    Weighted sizes;  // each level's, with its count
     for (std::size_t first = 0; first < levels.size();) {
       const double stretch = std::floor(domain.height(levels[first].x) * 1.0 + 0.5);
       std::size_t end = first;
@@ -233,16 +235,10 @@ class Signs {
                     square(levels[end].mean) + levels[end].scatter / levels[end].count});
       }
       for (; first < end; ++first) sizes.emplace_back(size.mean, levels[first].count);
-      total += size.count;
     }
-    auto ranked = sizes;
-    std::ranges::sort(ranked);
-    auto usual = ranked.begin();
-    for (double left = 0.5 * total;
-         usual + 1 != ranked.end() && ((left -= usual->second) > 0 || usual->first == 0);)
-      ++usual;
+    const double usual = std::max(quantiles(sizes, std::array{0.5})[0], 1e-280);
     for (std::size_t i = 0; i < levels.size(); ++i) {
-      const double worth = std::max(12.0 * usual->first / sizes[i].first, 1e-280);
+      const double worth = std::max(12.0 * usual / sizes[i].first, 1e-280);
       if (!(worth < 1)) continue;
       tamed[i].count *= worth;
       tamed[i].scatter *= worth;

@@ -17,6 +17,7 @@ namespace rmcore::detail::scalar {
 class VarianceFunction {
  public:
   double scatter = 0, freedom = 0;  // of the repeated runs near the root, over their variances
+  double steadiness = 0;  // the degrees of freedom that their heavy tails leave to that scatter
   bool reported = false;
   double growth = 0;  // of the variance's logarithm with the distance, if that is seen
 
@@ -73,6 +74,12 @@ class VarianceFunction {
       scatter += cell.sample->scatter / unit_ / (*this)(*cell.sample, cell.distance);
       freedom += cell.sample->freedom;
     }
+    double spread = 0;
+    for (const Evidence& cell : cells) {
+      const double own = cell.sample->scatter / unit_ / (*this)(*cell.sample, cell.distance);
+      spread += square(own / scatter - cell.sample->freedom / freedom);
+    }
+    steadiness = std::min(2.0 / spread, freedom);
   }
 
   [[nodiscard]] double operator()(const Sample& sample, double distance) const {

@@ -20,9 +20,9 @@ struct AxialPlan {
   AxialPlan(const SolveProblem& problem, double runs) {
     const auto d = static_cast<double>(problem.start.size());
     const double each = std::max(runs / d / 15, 1.0);
-    share = std::max(0.6 * std::pow(each, -0.25), 0.05);
+    share = std::max(0.6 * std::pow(each, -0.23), 0.05);
     // Errors in the slopes matter little once the weakest is several standard errors from zero.
-    response = 8.0 * std::pow(each, -0.06) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
+    response = 9.5 * std::pow(each, -0.04) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
     if (!problem.fit) return;
     // The data's own error moves a fit by about one unit of noise, whatever the number of runs.
     share = 0.8;
@@ -41,9 +41,13 @@ inline void reshape(const Study& study, Frame& frame, const Surface& surface, do
   Matrix responses = gram(slopes);
   const Cholesky normal(responses);
   add_scaled(responses.values, -m, surface.slope_covariance.values);
+  // An equation with no noise would have the frame flat, and one that is ignored, endless.
+  const double thinness = frame.thinness();
+  const double most_stretch = thinness < 1e-6 ? 1 : study.problem.bounded() ? 2 : 3.0;
+  if (thinness < 0.003) most_squeeze = 1;
   Matrix change = Spectrum(responses).map([&](double response) {
     const double factor = wanted / std::sqrt(std::max(response, 1e-300));
-    return std::clamp(std::pow(factor, 0.7), most_squeeze, 3.0);
+    return std::clamp(std::pow(factor, 0.7), most_squeeze, most_stretch);
   });
   for (std::size_t k = 0; k < d; ++k) {
     const bool wild = std::ranges::any_of(

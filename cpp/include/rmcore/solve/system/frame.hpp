@@ -7,11 +7,16 @@
 #include <vector>
 
 #include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/stage.hpp"
 #include "rmcore/solve/transform.hpp"
 #include "rmcore/statistics/decompositions.hpp"
 #include "rmcore/statistics/matrix.hpp"
 
 namespace rmcore::detail::system {
+
+[[nodiscard]] inline double size_of_start(const SolveProblem& problem, std::size_t j) {
+  return std::abs(problem.start[j]) > 0 ? std::abs(problem.start[j]) : 1;
+}
 
 /// Coordinates z count axes from the centre. Offsets, z times the axes, are in the transforms.
 struct Frame {
@@ -67,8 +72,8 @@ struct Frame {
     for (std::size_t j = 0; j < size(); ++j) {
       const double low = problem.low[j], high = problem.high[j], x = centre[j];
       double to = std::isnan(offsets[j]) ? x : around[j].point(offsets[j]);
-      if (to <= low) to = std::lerp(low, x, 0.1);
-      if (to >= high) to = std::lerp(high, x, 0.1);
+      if (std::isfinite(low)) to = std::max(to, std::lerp(low, x, 0.05));
+      if (std::isfinite(high)) to = std::min(to, std::lerp(high, x, 0.05));
       offsets[j] = low < to && to < high && std::abs(to) < largest_value ? to : x;
     }
     return offsets;
@@ -107,26 +112,34 @@ struct Frame {
     const std::vector<Transform> around = transforms(problem);
     Vector all(size());
     for (std::size_t j = 0; j < size(); ++j) {
-      const double own = around[j].linear() ? std::abs(centre[j]) : around[j].unit();
+      const double start = size_of_start(problem, j);
+      const double own = around[j].linear() ? std::max(std::abs(centre[j]),
+                                                       problem.start[j] == 0 ? 0 : 0.3 * start)
+                                            : around[j].unit();
       all[j] = std::max(own, around[j].linear() ? 4 * extent(j) : 0);
     }
     return all;
   }
 
-  /// Keeps the axes apart, long enough for floating point, and short enough for the bounds.
-  void condition(const SolveProblem& problem) {
-    Vector extents(size());
-    for (std::size_t j = 0; j < size(); ++j) scale(j, 1 / (extents[j] = extent(j)));
-    const double thinnest = square(0.003);
-    const auto widen = [&](double value) {
-      return std::sqrt(std::max(thinnest / std::max(value, 1e-20), 1.0));
-    };
-    axes = Spectrum(gram(axes)).map(widen) * axes;
+  /// The frame's least width, with each unknown measured by its extent.
+  [[nodiscard]] double thinness() const {
+    Frame scaled = *this;
+    for (std::size_t j = 0; j < size(); ++j) scaled.scale(j, 1 / extent(j));
+    const Matrix widths = inverse(scaled.axes);
+    return 1 / std::sqrt(dot(widths.values, widths.values));
+  }
+
+  /// Keeps the axes long enough for floating point, and short enough for the bounds.
+  void condition(const Study& study) {
+    const SolveProblem& problem = study.problem;
     for (std::size_t j = 0; j < size(); ++j) {
-      const double start = std::isnan(problem.start[j]) ? 1 : std::abs(problem.start[j]);
+      const double start = size_of_start(problem, j);
       const double most =
           std::min(1e13 * std::max(start, 1.0), (problem.high[j] - problem.low[j]) / 3);
-      scale(j, std::min(std::max({extents[j], 1e-8 * std::abs(centre[j]), 1e-100}), most));
+      scale(j, std::min(std::max({extent(j), 1e-8 * std::abs(centre[j]),
+                                  study.exact ? 1e-14 * start : 1e-100}),
+                        most) /
+                   extent(j));
     }
   }
 

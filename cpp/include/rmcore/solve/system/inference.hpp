@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <vector>
@@ -30,30 +31,77 @@ class Inference {
     report.last = frame.centre;
     report.slope = (inverse(frame.axes) * surface.slopes).transposed().values;
     const Response response(surface, 2.0);
-    const bool on_bound =
-        std::ranges::any_of(step_.on_bound, [](double side) { return side != 0; });
     if (surface.infinite_centre) {
       report.status = Status::non_finite;
     } else if (response.unseen.rows > 0) {
       explain_unseen(study, response, stalled);
     } else if (step_.length > 2.0 ||
-               (on_bound && !problem_.fit && off_target(model_.at(step_.z)))) {
-      report.status = on_bound && step_.length < 2 ? Status::no_root_in_bounds
-                      : stalled && !problem_.fit   ? Status::no_root
-                                                   : Status::budget_too_small;
+               (on_bound() && !problem_.fit && off_target(model_.at(step_.z)))) {
+      report.status = why_short(stalled);
     } else if (problem_.fit && report.noiseless && problem_.observed_cov.empty()) {
       report.status = Status::needs_covariance;
       report.final = true;
+    } else if (!problem_.fit && !report.noiseless && least_crossing(study) < 2.2) {
+      report.status = why_short(stalled);
     } else if (surface.freedom > 1.5) {
       set_estimate(study, response);
+      if (report.noiseless && stalled && !problem_.fit && vague_) report.fail(Status::no_root);
     }
   }
 
  private:
+  [[nodiscard]] bool on_bound() const { return dot(step_.on_bound, step_.on_bound) > 0; }
+
+  [[nodiscard]] Status why_short(bool stalled) const {
+    if (!stalled || problem_.fit) return Status::budget_too_small;
+    for (std::size_t j = 0; j < d_; ++j) {
+      const double room =
+          std::min(frame_.centre[j] - problem_.low[j], problem_.high[j] - frame_.centre[j]);
+      if (room < frame_.extent(j)) return Status::no_root_in_bounds;
+    }
+    return Status::no_root;
+  }
+
   [[nodiscard]] bool off_target(Values residual) const {
     const auto m = static_cast<double>(m_);
     const double variance = surface_.variance_at(Vector(d_)) + (problem_.fit ? 1 : 0);
     return f_tail(dot(residual, residual) / m / variance, m, surface_.freedom) < 1e-3;
+  }
+
+  // An equation that only tends to its target has a slope on one side alone. This is the least
+  // evidence, in standard errors, that one of them passes its target on either side. The mix of
+  // them that bends along an axis is tried too.
+  [[nodiscard]] double least_crossing(const Study& study) const {
+    Matrix mixes = Matrix::diagonal(Vector(m_, 1.0));
+    const Matrix bent = surface_.noise_factor.solved(surface_.bends);
+    for (std::size_t k = 0; k < d_; ++k) {
+      if (!(dot(bent[k], surface_.bends[k]) >
+            square(std::sqrt(m_) + 2) * surface_.bend_variances[k]))
+        continue;
+      mixes.values.insert(mixes.values.end(), bent[k].begin(), bent[k].end());
+      ++mixes.rows;
+    }
+    double least = infinity<>;
+    for (std::size_t row = 0; row < mixes.rows; ++row) {
+      const Values mix = mixes[row];
+      const Vector slopes = surface_.slopes * mix;
+      const double level = dot(mix, surface_.level), target = dot(mix, problem_.target);
+      std::array<double, 2> sums{}, squares{};
+      for (std::size_t i = 0; i < surface_.cells.size(); ++i) {
+        const double rise = level + dot(slopes, surface_.places[i]),
+                     weighted = surface_.weights[i] * rise;
+        sums[rise > 0 ? 1 : 0] +=
+            weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
+        squares[rise > 0 ? 1 : 0] += weighted * rise;
+      }
+      const double variance = dot(mix, surface_.noise * mix);
+      for (std::size_t side = 0; side < 2; ++side) {
+        least = std::min(least, squares[side] > 0
+                                    ? sums[side] / std::sqrt(squares[side]) / std::sqrt(variance)
+                                    : 0);
+      }
+    }
+    return least;
   }
 
   void explain_unseen(const Study& study, const Response& response, bool stalled) {
@@ -62,7 +110,7 @@ class Inference {
     if (study.data.stage(study.data.size() - 1) < enough_stages) return;
     const bool none = response.unseen.rows == d_;
     if (!none && !problem_.fit && off_target(model_.level)) {
-      report_.status = stalled ? Status::no_root : Status::budget_too_small;
+      report_.status = why_short(stalled);
     } else {
       report_.status = none ? Status::no_dependence : Status::unidentified;
     }
@@ -73,6 +121,13 @@ class Inference {
   void name_directions(Matrix directions) {
     const auto size = [&](std::size_t k, std::size_t j) {
       return std::abs(directions(k, j)) / frame_.extent(j);
+    };
+    const Matrix to_axes = inverse(frame_.axes),
+                 slopes = surface_.noise_factor.whitened(surface_.slopes);
+    const auto idle = [&](std::size_t j) {
+      const Vector effect = to_axes[j] * slopes;
+      return dot(effect, effect) <
+             dot(to_axes[j], surface_.slope_covariance * to_axes[j]) * square(std::sqrt(m_) + 3);
     };
     const auto largest = [&](std::size_t k) {
       std::size_t best = 0;
@@ -87,6 +142,14 @@ class Inference {
       }
     }
     for (std::size_t k = 0; k < directions.rows; ++k) {
+      // An unknown that changes nothing by itself is named by itself.
+      const std::size_t pivot = largest(k);
+      std::size_t named = pivot;
+      for (std::size_t j = 0; j < d_; ++j)
+        named = idle(j) && size(k, j) > 0.5 * size(k, pivot) ? j : named;
+      if (idle(named)) {
+        for (std::size_t j = 0; j < d_; ++j) directions(k, j) *= j == named ? 1 : 0;
+      }
       const double least = 0.25 * size(k, largest(k));
       double first = 0;
       for (std::size_t j = 0; j < d_; ++j) {
@@ -138,10 +201,10 @@ class Inference {
     }
 
     const double cells = std::min(square(misfits.count) / squared_weights, surface_.freedom);
-    const double freedom = 1 / ((learned ? 1 / cells : 0) + 1.0 / square(response.weakest + 1));
+    const double freedom = 1 / ((learned ? 1 / cells : 0) + 2.0 / square(response.weakest + 1));
     double critical = student_critical(normal_critical(study.confidence), freedom);
     if (study.stopping) critical *= 1 + 1.5 / freedom;
-    set_intervals(covariance, simulation, critical);
+    set_intervals(covariance, simulation, critical, response.weakest);
   }
 
   // The variance of one run's noise along a whitened direction.
@@ -150,7 +213,8 @@ class Inference {
     return dot(direction, whitened * direction);
   }
 
-  void set_intervals(const Matrix& covariance, const Matrix& simulation, double critical) {
+  void set_intervals(const Matrix& covariance, const Matrix& simulation, double critical,
+                     double weakest) {
     const std::vector<Transform> around = frame_.transforms(problem_);
     Matrix axes = frame_.axes;
     for (std::size_t at = 0; at < d_ * d_; ++at) {
@@ -162,14 +226,21 @@ class Inference {
     const Matrix simulated = axes.transposed() * simulation * axes;
     double excess = 0;
     bool settled = true;
+    const Matrix undone = metric_.whitened(surface_.bends) *
+                          Cholesky(gram(model_.slopes)).solved(model_.slopes.transposed());
+    const double bent =
+        weakest < 1000 ? 1 : std::min(std::sqrt(dot(undone.values, undone.values)), 1.0);
     for (std::size_t j = 0; j < d_; ++j) {
       const auto at = [&](double offset) {
         return std::clamp(around[j].point(offset), problem_.low[j], problem_.high[j]);
       };
       const double offset = step_.offsets[j], side = step_.on_bound[j];
-      // Without noise, the last step is what is in doubt.
-      const double half = critical * std::sqrt(in_offsets(j, j)) +
-                          (report_.noiseless && !problem_.fit ? 2 * std::abs(offset) : 0);
+      // Without noise, the last step is what is in doubt; and the frame, if the root is singular.
+      const double half =
+          critical * std::sqrt(in_offsets(j, j)) +
+          (report_.noiseless && !problem_.fit ? 2 * std::abs(offset) + 4 * bent * frame_.extent(j) +
+                                                    epsilon<> * std::abs(frame_.centre[j])
+                                              : 0);
       report_.root[j] = side == 0 ? at(offset) : side < 0 ? problem_.low[j] : problem_.high[j];
       report_.low[j] = std::min(at(offset - half), report_.root[j]);
       report_.high[j] = std::max(at(offset + half), report_.root[j]);
@@ -177,14 +248,10 @@ class Inference {
       report_.simulation_error[j] = std::sqrt(simulated(j, j));
       excess =
           std::max(excess, simulated(j, j) / (report_.covariance[j * d_ + j] - simulated(j, j)));
-      const double start = problem_.start[j] != 0 && !std::isnan(problem_.start[j])
-                               ? std::abs(problem_.start[j])
-                               : 1;
-      const double size = std::max(std::abs(report_.root[j]), 1e-6 * start);
-      settled =
-          settled &&
-          frame_.extent(j) < 1e-5 * std::max(size, problem_.fit ? report_.standard_error[j] : 0) &&
-          std::abs(offset) < (problem_.fit ? 1e-6 * report_.standard_error[j] : 1e-14 * size);
+      const double size = std::max(std::abs(report_.root[j]), 1e-6 * size_of_start(problem_, j));
+      const double unit = std::max(size, problem_.fit ? report_.standard_error[j] : 0);
+      vague_ = vague_ || half > 1e-3 * std::max(size, 1e-3 * size_of_start(problem_, j));
+      settled = settled && frame_.extent(j) < (problem_.fit ? 1e-5 : 1e-7) * unit;
     }
     report_.on_bound = step_.on_bound;
     report_.last = report_.root;
@@ -239,6 +306,7 @@ class Inference {
   Cholesky metric_;
   LinearModel model_;
   Step step_;
+  bool vague_ = false;  // without noise, so wide an interval means that the steps never closed in
 };
 
 }  // namespace rmcore::detail::system

@@ -40,8 +40,9 @@ class Method {
 
     const Surface surface(study, frame_);
     if (!surface.found()) return remember(leave_infinities(study));
-    now.noiseless = noiseless(study);
+    now.noiseless = study.exact;
     if (watched || now.noiseless) Inference(study, frame_, surface, stalled(), now);
+    final_ = now.final = now.final || (study.exact && long_run(study));
     return remember(after_axial(study, surface, now));
   }
 
@@ -49,11 +50,12 @@ class Method {
     SolveReport report(frame_.size(), study.problem.target.size());
     report.last = frame_.centre;
     if (study.data.size() == 0) return report;
-    report.noiseless = noiseless(study);
+    report.noiseless = study.exact;
     Frame frame = restarts_.best_or(frame_);
     const Surface surface = centred_surface(study, frame);
     if (surface.found()) {
-      Inference(study, frame, surface, stalled(), report);
+      Inference(study, frame, surface, stalled() || long_run(study), report);
+      report.final = report.final || (study.exact && long_run(study));
     } else if (surface.infinite_centre) {
       report.status = Status::non_finite;
     }
@@ -81,7 +83,7 @@ class Method {
   }
 
   void archive(auto& field) {
-    field(frame_, search_, restarts_, asked_, stalls_, distance_, arrival_);
+    field(frame_, search_, restarts_, asked_, stalls_, distance_, arrival_, final_);
   }
 
   [[nodiscard]] bool valid(const SolveProblem& problem) const {
@@ -93,8 +95,9 @@ class Method {
  private:
   [[nodiscard]] bool stalled() const { return stalls_ >= 4.0; }
 
-  [[nodiscard]] static bool noiseless(const Study& study) {
-    return !study.random && study.data.repeats() == Observations::Repeats::equal;
+  // A search that has not arrived by now is no longer short of runs.
+  [[nodiscard]] static bool long_run(const Study& study) {
+    return study.data.total() > 1000 * static_cast<double>(study.problem.start.size());
   }
 
   Stage remember(Stage stage) { return asked_ = std::move(stage); }
@@ -145,15 +148,19 @@ class Method {
       const Vector z = offsets * to_axes;
       spread.add_outer(static_cast<double>(d) / static_cast<double>(data.size() - first), z, z);
     }
-    const auto root = [](double variance) { return variance > 1e-24 ? std::sqrt(variance) : 1; };
-    frame_.axes = Spectrum(spread).map(root) * frame_.axes;
-    frame_.condition(study.problem);
+    const Spectrum spectrum(spread);
+    const double least = std::ranges::max(spectrum.values) * 1e-10;
+    const auto root = [&](double variance) { return variance > least ? std::sqrt(variance) : 1; };
+    frame_.axes = spectrum.map(root) * frame_.axes;
+    frame_.condition(study);
     return true;
   }
 
   // Stages grow with the runs since the last long step, and more slowly with those before it.
   [[nodiscard]] Stage axial(const Study& study, double nearby, double faintness) const {
     const double runs = study.data.total();
+    // Without noise one run a point says all, until only the floor on evaluations is left to meet.
+    if (study.exact && !final_) return axial_stage(study.problem, frame_, study.batch, 1);
     const double size = std::max(
         {(runs - arrival_) * 0.25, runs / 16, std::min(study.budget, 1e4) / 160.0, study.batch});
     const double share = AxialPlan(study.problem, horizon(study, nearby)).share;
@@ -176,9 +183,11 @@ class Method {
     Step step = efficient.step(problem, frame_);
     const double beyond = 1.5;
     search_ = efficient;
+    // Where most of the distance cannot be removed, the slopes' errors alone make for long steps.
+    const bool minimum =
+        problem.fit && !step.cut && step.gain < 0.25 * efficient.squared_distance();
     if (step.length > beyond || surface.freedom < static_cast<double>(surface.level.size())) {
-      search_.begin(problem, frame_, surface,
-                    Distance(problem, surface.level, surface.noise, surface.runs));
+      search_.begin(problem, frame_, surface, Distance(problem, frame_, surface));
       const Step robust = search_.step(problem, frame_);
       const bool helps = robust.gain > 0.2 * search_.squared_distance() || robust.cut;
       if (helps || surface.freedom < static_cast<double>(surface.level.size())) {
@@ -190,15 +199,15 @@ class Method {
     const Response response(surface, 2);
     const Vector level = surface.noise_factor.whitened(surface.level);
     // A step that the noise would not let a trial judge stays within the frame.
-    const bool travelling =
-        step.length > beyond && search_.runs_to_judge(step) < 2.0 * most_trial_runs(study);
-    const bool arrived = step.length <= beyond;
+    const bool arrived =
+        step.length <= beyond || (minimum && step.gain < 0.25 * search_.squared_distance());
+    const bool travelling = !arrived && search_.runs_to_judge(step) < 2.0 * most_trial_runs(study);
     const double distance = dot(level, level), chance = static_cast<double>(level.size()) *
                                                         surface.variance_at(Vector(frame_.size()));
     const bool away = problem.fit ? !arrived : distance > 5 * chance;
     stalls_ = away && distance > 0.7 * distance_ ? stalls_ + 1 : 0;
     if (stalls_ == 0) distance_ = distance;
-    if (!travelling && !arrived) {
+    if (!travelling && step.length > beyond) {
       for (double& offset : step.offsets) offset *= beyond / step.length;
     }
 
@@ -218,11 +227,11 @@ class Method {
         plan.response, travelling ? std::min(0.1 * std::sqrt(dot(level, level)), 30.0) : 0);
     const Vector goal = frame_.point(problem, step.offsets);
     const double runs = travelling ? search_.propose(problem, frame_, step) : 0;
-    reshape(study, frame_, surface, wanted, now.noiseless ? 0.05 : 0.25);
+    reshape(study, frame_, surface, wanted, study.exact ? 0.05 : 0.25);
     if (!travelling) frame_.centre = goal;
-    frame_.condition(problem);
+    frame_.condition(study);
     if (travelling) return trial_stage(study, runs);
-    const double expected = 4.5;
+    const double expected = 5.5;
     return axial(study, surface.runs, square(expected / std::max(response.weakest, 0.1)));
   }
 
@@ -234,7 +243,7 @@ class Method {
     Stage stage;
     stage.add_leg(search_.trial, 1);
     stage.size = static_cast<std::uint64_t>(
-        std::max(std::ceil(std::min(most_trial_runs(study), runs)), 1.0));
+        study.exact ? 1 : std::max(std::ceil(std::min(most_trial_runs(study), runs)), 1.0));
     return stage;
   }
 
@@ -255,7 +264,7 @@ class Method {
     if (outcome == Search::Outcome::gained || search_.moved()) {
       if (search_.progress() < 0.6) arrival_ = data.total(), stalls_ = std::min(stalls_, 1.0);
     }
-    frame_.condition(problem);
+    frame_.condition(study);
     if (outcome == Search::Outcome::go_on) {
       const Step step = search_.step(problem, frame_);
       if (step.length > 1 && search_.runs_to_judge(step) < most_trial_runs(study))
@@ -274,7 +283,7 @@ class Method {
       frame_.centre =
           Frame(study.problem, {data.x(cell - 1).begin(), data.x(cell - 1).end()}).centre;
     for (double& value : frame_.axes.values) value *= cell > 0 ? 0.3 : 2;
-    frame_.condition(study.problem);
+    frame_.condition(study);
     return axial(study, 0, 1);
   }
 
@@ -288,6 +297,7 @@ class Method {
   }();
   double stalls_ = 0;  // steps in a row that gained nothing
   double distance_ = infinity<>;
+  bool final_ = false;
   double arrival_ = 0;  // the runs up to the last long step
 };
 

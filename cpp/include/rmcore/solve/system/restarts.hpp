@@ -40,7 +40,7 @@ class Restarts {
       best_ = frame;
       best_misfit_ = misfit;
     }
-    distance_ = Distance(study.problem, surface.level, surface.noise, surface.runs);
+    distance_ = Distance(study.problem, frame, surface);
     away_ = scattering_ = ++tries_ <= 6.0 && study.data.total() < 0.6 * study.budget;
     finished_ = !scattering_;
     if (finished_) frame = best_;

@@ -22,11 +22,15 @@ class Distance {
   explicit Distance(Matrix covariance) : covariance_(std::move(covariance)) {}
 
   /// `level` is the mean less the target, from this many runs.
-  Distance(const SolveProblem& problem, Values level, const Matrix& noise, double runs) {
-    const auto finite = [](double bound) { return std::isfinite(bound); };
+  Distance(const SolveProblem& problem, const Frame& frame, const Surface& surface) {
+    const Values level = surface.level;
+    const Matrix& noise = surface.noise;
+    const double runs = surface.runs;
+    const Matrix effects =
+        (Matrix::diagonal(frame.units(problem)) * inverse(frame.axes) * surface.slopes)
+            .transposed();
     // Unknowns with bounds are mostly rates and scales, to which statistics respond as powers.
-    const bool powers =
-        std::ranges::any_of(problem.low, finite) || std::ranges::any_of(problem.high, finite);
+    const bool powers = problem.bounded();
     const std::size_t m = level.size();
     for (std::size_t j = 0; j < m; ++j) {
       const double target = problem.target[j], mean = target + level[j];
@@ -40,8 +44,9 @@ class Distance {
           (clear || above ||
            (mean * target > 0 && runs > 30 && lesser > 3 * error &&
             !problem.fit));  // mean * target > 0 && lesser > 3.0 * std::sqrt(noise(j, j));
-      const double knee =
-          logged ? 0.3 * lesser : 2 * std::max({std::abs(mean), std::abs(target), error});
+      const double knee = logged ? 0.3 * lesser
+                                 : 2 * std::max({std::abs(mean), std::abs(target), error,
+                                                 0.5 * std::sqrt(dot(effects[j], effects[j]))});
       knees_.push_back(knee > 0 ? knee : 1);
     }
     const Vector errors = residual(problem, level);
@@ -104,8 +109,13 @@ class Search {
     level_ = model.level;
     first_ = squared_distance();
     // Errors in the slopes damp a step as a ridge would.
-    damping_ = to_axes * surface.slope_covariance * to_axes.transposed();
-    for (double& value : damping_.values) value *= noise_ * 0.5;
+    Matrix damping(frame.size(), frame.size());
+    add_scaled(damping.values, noise_ * 0.5, surface.slope_covariance.values);
+    // A long step along a direction that shows no response would be led by noise alone.
+    const Matrix unseen = Response(surface, 0.0).unseen;
+    for (std::size_t k = 0; k < unseen.rows; ++k)
+      damping.add_outer(0.1 * dot(model.level, model.level), unseen[k], unseen[k]);
+    damping_ = to_axes * damping * to_axes.transposed();
     updates_ = misses_ = 0;
     // The surface holds as far as its axes reach.
     const Vector units = frame.units(problem);
@@ -124,7 +134,7 @@ class Search {
     model.slopes = frame.axes * slopes_;
     model.level = level_;
     return GaussNewton(problem, frame, model, frame.axes * damping_ * frame.axes.transposed())
-        .step(components, radius);
+        .step(components, std::min(radius, problem.bounded() ? 2.0 : 1e9));
   }
 
   /// Returns the runs that it takes to tell whether the step gained.

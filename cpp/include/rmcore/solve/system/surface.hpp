@@ -30,6 +30,8 @@ class Surface {
   Cholesky noise_factor;
   Matrix residuals;  // a row for each cell, scaled to the noise of one run
   Vector weights;    // of those rows
+  std::vector<std::size_t> cells;
+  Matrix places;  // their coordinates
   double runs = 0, freedom = 0, prior_freedom = 0;
   bool infinite_centre = false;
   std::vector<Vector> wild;  // the last stage's points whose runs were infinite or far noisier
@@ -42,15 +44,19 @@ class Surface {
     const Values reference = study.data.mean(rows.back().cell);
     fit_ = LeastSquares(terms(), m_);
     residuals = Matrix(rows.size(), m_);
+    places = Matrix(rows.size(), d_);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       std::ranges::copy(study.data.mean(rows[i].cell), residuals[i].begin());
       add_scaled(residuals[i], -1, reference);
       weights.push_back(rows[i].kernel * study.data.count(rows[i].cell));
       fit_.add(weights[i], Values(rows[i].basis), Values(residuals[i]));
       runs += weights[i];
+      cells.push_back(rows[i].cell);
+      std::copy_n(rows[i].basis.begin() + 1, d_, places[i].begin());
     }
     // With few cells, a bend is told from noise at too high a price, and counts as noise.
-    const bool few = static_cast<double>(rows.size()) < 2.0 * static_cast<double>(1 + 2 * d_);
+    const bool few =
+        !study.exact && static_cast<double>(rows.size()) < 2.0 * static_cast<double>(1 + 2 * d_);
     weakest_ = (few ? 3.0 : 1e-3) * runs / static_cast<double>(rows.size());
     solve(weakest_);
     for (std::size_t k = 0; k <= d_; ++k) {
@@ -97,6 +103,7 @@ class Surface {
     std::size_t cell;
     double kernel;
     Vector basis;
+    bool central;
   };
 
   [[nodiscard]] std::size_t terms() const {
@@ -122,6 +129,9 @@ class Surface {
   std::vector<Row> nearby_rows(const Study& study, const Frame& frame) {
     const std::vector<Transform> around = frame.transforms(study.problem);
     const Matrix to_axes = inverse(frame.axes);
+    std::vector<Transform> sizes;
+    for (std::size_t j = 0; j < d_; ++j)
+      sizes.emplace_back(frame.centre[j], study.problem.low[j], study.problem.high[j]);
     std::vector<Row> rows;
     Vector offsets(d_), outer;
     for (std::size_t cell = 0; cell < study.data.size(); ++cell) {
@@ -132,15 +142,18 @@ class Surface {
       if (!study.data.finite(cell) && distance > 0.2 && latest(study, cell)) wild.push_back(z);
       if (!study.data.finite(cell) || !(distance < 1e4)) continue;
       if (distance > 0.2) outer.push_back(distance);
-      rows.push_back({cell, distance, std::move(z)});
+      bool central = distance <= 0.2;
+      for (std::size_t j = 0; j < d_ && central; ++j)
+        central = std::abs(sizes[j].offset(study.data.x(cell)[j])) < 0.3 * sizes[j].unit();
+      rows.push_back({cell, distance, std::move(z), central});
     }
     std::ranges::sort(outer);
     const double least = outer.empty() ? 1 : outer[std::min(2 * d_, outer.size()) - 1];
-    const double width = square(2.0) * std::max(least, 1.0);
+    const double width = square(2.6) * std::max(least, 1.0);
     std::erase_if(rows, [&](const Row& row) { return row.kernel > 3 * width; });
     std::vector<Summary> central(m_);
     for (const Row& row : rows) {
-      for (std::size_t j = 0; j < m_ && row.kernel <= 0.2 && study.data.count(row.cell) > 1; ++j) {
+      for (std::size_t j = 0; j < m_ && row.central && study.data.count(row.cell) > 1; ++j) {
         central[j].scatter += study.data.scatter(row.cell)[j];
         central[j].freedom += study.data.count(row.cell) - 1;
       }
@@ -148,7 +161,7 @@ class Surface {
     for (Row& row : rows) {
       // Far out the noise may explode, and would then hide all else.
       double excess = 1;
-      for (std::size_t j = 0; j < m_ && row.kernel > 0.2 && central[j].freedom > 10; ++j) {
+      for (std::size_t j = 0; j < m_ && !row.central && central[j].freedom > 10; ++j) {
         const double own = study.data.scatter(row.cell)[j] / study.data.count(row.cell);
         if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 4.0);
       }
@@ -237,13 +250,13 @@ class Surface {
       return dot(projected.values, projected.values);
     };
     const auto m = static_cast<double>(m_);
-    const double most = explained(), cells = static_cast<double>(weights.size() - d_ - 1);
+    const double most = explained(), spare = static_cast<double>(weights.size() - d_ - 1);
     std::pair<double, double> best{-infinity<>, weakest_};
     for (double precision = weakest_; precision < strongest; precision *= 5) {
       solve(precision);
       const double misfit = m * freedom + std::max(most - explained(), 0.0);
       best =
-          std::max(best, {m * (fit_.log_occam_factor() - cells / 2 * std::log(misfit)), precision});
+          std::max(best, {m * (fit_.log_occam_factor() - spare / 2 * std::log(misfit)), precision});
     }
     solve(best.second);
   }
