@@ -11,7 +11,7 @@ import pytest
 import rmcore as rm
 
 TOP = Path(__file__).parents[1]
-PAGES = [TOP / "README.md", *sorted((TOP / "docs").rglob("*.md"))]
+PAGES = [TOP / "README.md", TOP / "CHANGELOG.md", *sorted((TOP / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -56,13 +56,15 @@ def test_cpp_blocks_with_the_documented_cmake_project(program, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_no_other_code_goes_unrun(page):
     assert not blocks(page, "(?!python$|cpp$|cmake$|sh$|text$|json$).*")
+    fences = re.findall("```|~~~", page.read_text("utf-8"))
+    assert len(fences) == 2 * len(blocks(page, ".*"))  # an indented block would not be found
     ci = (TOP / ".ci/run").read_text().splitlines()
     for line in "".join(blocks(page, "sh")).splitlines():
         command = line.partition("#")[0].strip()
         assert command in ci or command.startswith("pip install")  # which .ci/release covers
 
 
-@pytest.mark.parametrize("page", [*PAGES, TOP / "CHANGELOG.md"], ids=lambda p: p.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([\w./-]+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
