@@ -164,6 +164,7 @@ class BasicSolver {
     report.stages = stages_;
     const bool echo = shared_draw_.echoing() && !report.noiseless && has_root(report.status);
     if (echo || shared_draw_.caught()) report.fail(Status::shared_noise);
+    if (data_.underflows()) report.fail(Status::underflow);
     report.evaluations_needed = evaluations_needed(report);
     const bool missed = goal_.has_tolerance() && report.evaluations_needed > 0;
     if (report.converged() && missed) report.status = Status::tolerance_not_met;
@@ -255,15 +256,13 @@ class BasicSolver {
   [[nodiscard]] std::uint64_t floor() const { return data_.has_errors() ? 0 : goal_.floor(); }
 
   [[nodiscard]] detail::Study study() const {
-    const bool exact =
-        !random_ && !data_.has_errors() && data_.repeats() == detail::Observations::Repeats::equal;
     return {problem_,
             data_,
             goal_.confidence,
             static_cast<double>(budget()),
             static_cast<double>(batch()),
             random_,
-            exact,
+            !random_ && data_.exact(),
             goal_.has_tolerance()};
   }
 
@@ -343,7 +342,9 @@ class BasicSolver {
     const bool watched = tracing_ || goal_.has_tolerance() || problem_.fit;
     SolveReport now(unknowns(), equations());
     std::visit([&](auto& method) { stage_ = method.next_stage(study(), now, watched); }, method_);
+    // A system's report is of a surface that is centred anew, so that has the last word.
     satisfied_ = satisfies(now);
+    if (satisfied_ && !now.final && scalar() == nullptr) satisfied_ = satisfies(estimate());
 
     // Near the tolerance a whole stage would overshoot it.
     const double needed = evaluations_needed(now);
@@ -397,7 +398,7 @@ class BasicSolver {
     detail::CacheReader reader{cache};
     archive(reader);
     const auto valid = [&](const auto& method) { return method.valid(problem_); };
-    return reader.sound && reader.numbers.empty() && stage_.valid(unknowns()) &&
+    return reader.sound && reader.numbers.empty() && stage_.valid(problem_) &&
            told_ < stage_.size && std::visit(valid, method_) &&
            (data_.size() == 0 || data_.stage(data_.size() - 1) <= static_cast<double>(stages_));
   }

@@ -77,10 +77,31 @@ class Observations {
   /// What became of the points that were observed more than once.
   [[nodiscard]] Repeats repeats() const { return repeats_; }
 
+  static constexpr double many_repeats = 24;
+
+  /// Whether the latest runs are so small that their squares are lost.
+  [[nodiscard]] bool underflows() const {
+    const Values latest = Values(mean_).last(std::min(size(), std::size_t{8}) * m_);
+    const auto tiny = [](double y) { return y != 0 && std::abs(y) < 1e-15 / largest_value; };
+    return repeats_ == Repeats::varied && std::ranges::all_of(latest, tiny);
+  }
+
+  /// Whether repeats show that there is no noise. Counts, and answers of yes or no, often repeat
+  /// by chance.
+  [[nodiscard]] bool exact() const {
+    if (repeats_ != Repeats::equal || has_errors()) return false;
+    const auto whole = [](double y) { return y == std::floor(y); };
+    const auto [low, high] = std::ranges::minmax(mean_);
+    const auto extreme = [low = low, high = high](double y) { return y == low || y == high; };
+    const bool discrete = std::ranges::all_of(mean_, whole) || std::ranges::all_of(mean_, extreme);
+    return !discrete || equal_repeats_ >= many_repeats;
+  }
+
   /// Merged cells no longer show that, so it is kept. Without it, the cells are the best guess.
-  void archive(auto& field) { field(repeats_); }
+  void archive(auto& field) { field(repeats_, equal_repeats_); }
   void rebuild() {
     repeats_ = Repeats::none;
+    equal_repeats_ = total() - static_cast<double>(size());
     for (std::size_t cell = 0; cell < size(); ++cell) {
       if (count_[cell] > 1) note_repeat(std::ranges::max(scatter(cell)) == 0);
       compare_with_earlier(cell);
@@ -119,6 +140,7 @@ class Observations {
 
   void note_repeat(bool equal) {
     repeats_ = std::max(repeats_, equal ? Repeats::equal : Repeats::varied);
+    if (equal) ++equal_repeats_;
   }
 
   void compare_with_earlier(std::size_t cell) {
@@ -126,7 +148,7 @@ class Observations {
     for (std::size_t other = cell - std::min(cell, nearby);
          other < cell && repeats_ != Repeats::varied; ++other) {
       if (std::ranges::equal(x(cell), x(other)))
-        note_repeat(std::ranges::equal(mean(cell), mean(other)));
+        return note_repeat(std::ranges::equal(mean(cell), mean(other)));
     }
   }
 
@@ -206,6 +228,7 @@ class Observations {
 
   std::size_t d_ = 1, m_ = 1, reach_ = 0;
   Repeats repeats_ = Repeats::none;
+  double equal_repeats_ = 0;
   Vector x_, count_, mean_, scatter_, error_, stage_;
 };
 

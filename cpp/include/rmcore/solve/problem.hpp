@@ -39,6 +39,7 @@ struct SolveProblem {
     if (size > most_unknowns) return "x0 may have at most 50 unknowns";
     if (low.size() != size || high.size() != size) return "x0 and bounds differ in length";
     if (integer && (size > 1 || fit)) return "integer=True is for solve with one unknown";
+    if (!fit && !observed_cov.empty()) return "observed_cov is for calibrate";
     if (const char* found = fit ? fault_of_data() : fault_of_target()) return found;
     for (std::size_t i = 0; i < size; ++i) {
       if (const char* found = fault_of(i)) return found;

@@ -29,6 +29,9 @@ class Stage {
  public:
   std::uint64_t size = 1;  // the observations that close it
 
+  Stage() = default;
+  explicit Stage(std::uint64_t observations) : size(observations) {}
+
   void add_leg(Values x, double repeats) {
     points_.insert(points_.end(), x.begin(), x.end());
     ends_.push_back((ends_.empty() ? 0 : ends_.back()) + repeats);
@@ -63,7 +66,13 @@ class Stage {
 
   void archive(auto& field) { field(size, points_, ends_); }
 
-  [[nodiscard]] bool valid(std::size_t d) const {
+  [[nodiscard]] bool valid(const SolveProblem& problem) const {
+    const std::size_t d = problem.start.size();
+    for (std::size_t at = 0; at < points_.size(); ++at) {
+      const double x = points_[at];
+      if (!(std::isfinite(x) && problem.low[at % d] <= x && x <= problem.high[at % d]))
+        return false;
+    }
     return size > 0 && !ends_.empty() && points_.size() == ends_.size() * d &&
            std::ranges::all_of(ends_, [](double end) { return end >= 1 && end < 0x1p63; }) &&
            std::ranges::is_sorted(ends_);

@@ -25,11 +25,14 @@ namespace rmcore::detail {
 }
 
 /// The Student's t value with the same tail as the normal value z. From 2 degrees of freedom it
-/// is within 1% at 95% confidence; with fewer, or farther out, it errs on the wide side.
+/// is within 2% at 95% confidence; with fewer, or farther out, it errs on the wide side.
 [[nodiscard]] inline double student_critical(double z, double freedom) {
   const double v = std::clamp(freedom, 1.0, 1e12);
   const double shifted = v - 2.0 / 3 + 0.1 / v - 0.04 / (v * v * v);
-  return std::sqrt(v * std::expm1(z * z * (v - 5.0 / 6) / (shifted * shifted)));
+  const double t = std::sqrt(v * std::expm1(z * z * (v - 5.0 / 6) / (shifted * shifted)));
+  // One degree is Cauchy's distribution.
+  return v < 2 ? std::max(t, std::lerp(1 / std::tan(std::numbers::pi * normal_cdf(-z)), t, v - 1))
+               : t;
 }
 
 /// The regularised incomplete beta function, from its hypergeometric series.

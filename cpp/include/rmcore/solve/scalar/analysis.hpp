@@ -43,7 +43,7 @@ struct Analysis {
       runs += sample.freedom + 1;
       if (signs.noise.freedom > 15.0) sample.wild = signs.wild_variance(sample.x);
     }
-    if (exact || (closed() && noiseless())) return;
+    if (exact || pinned()) return;
     // Many yes-or-no outcomes are as good as Gaussian, once they show a slope.
     const bool answers = outcomes && !order.correlated && inflation.factor == 1;
     const bool few = answers && outcomes->rarer < 100.0;
@@ -64,6 +64,7 @@ struct Analysis {
 
   /// Whether the points on both sides of the crossing show their signs by themselves.
   [[nodiscard]] bool bracketed() const {
+    if (exact && signs.crossed() && signs.end_block(+1).mean > 0) return true;
     const auto shows = [&](int side) {
       const auto place = likely_sign(side);
       return place && (signs.noise.sd == 0 || place->x == signs.level(side)->x);
@@ -74,6 +75,12 @@ struct Analysis {
   /// Whether no point is left between them.
   [[nodiscard]] bool closed() const {
     return signs.crossed() && domain.adjacent(signs.level(-1)->x, signs.level(+1)->x);
+  }
+
+  /// Neighbouring whole numbers may show no noise by chance, so they need many repeats.
+  [[nodiscard]] bool pinned() const {
+    return closed() && noiseless() &&
+           (!domain.integer() || signs.noise.freedom >= Observations::many_repeats);
   }
 
   /// Whether the search has come within the noise of the target, or past it.
@@ -106,7 +113,7 @@ struct Analysis {
             noise, std::min(std::abs(next->mean),
                             signs.block(-side) ? std::abs(signs.block(-side)->mean) : infinity<>));
     }
-    if (!(slope > 0 && noise / slope > 0 && noise / slope < largest_value)) return std::nullopt;
+    if (!(slope > 0 && noise / slope > 0 && std::isfinite(noise / slope))) return std::nullopt;
     double root = around.centre();
     if (bracketed()) root = domain.between(left.x, right.x, left.mean / (left.mean - right.mean));
     return Pilot{root, signs.direction * slope, noise,

@@ -136,6 +136,9 @@ class Curve {
  private:
   static constexpr std::size_t terms = 5;
   using Terms = std::array<double, terms>;
+  // The priors, as shares of the line's own rise.
+  static constexpr double bend_sd = 0.7, cubic_sd = 0.3, misfit_sd = 0.3, kink_sd = 0.5;
+  static constexpr double kink_odds = 0.1;
   static constexpr double negligible = 6;  // in log-likelihood
 
   struct Component {
@@ -180,7 +183,7 @@ class Curve {
   [[nodiscard]] double misfit(double d, double window) const {
     const double beyond =
         std::max(std::abs(d) - (domain_.integer() ? 1 / length_ : 0), 0.0) / window;
-    return square(0.3 * d * beyond * beyond * beyond);
+    return square(misfit_sd * d * beyond * beyond * beyond);
   }
 
   void prepare(const Samples& samples, std::span<const Residual> residuals, Workspace& work) {
@@ -235,7 +238,7 @@ class Curve {
           (cauchy(gap, std::sqrt(variance) + 0.1 * std::abs(last.mean)) +
            cauchy(gap, std::sqrt(variance) + std::abs(row->distance - last.distance))) /
           2;
-      row->background = std::log(std::max(level + moved, 1e-300)) + 0.0;
+      row->background = std::log(std::max(level + moved, 1e-300));
       last = level > moved ? Plateau{last.mean + gap * last.variance / variance,
                                      last.variance * own / variance, last.cells + 1, row->distance}
                            : Plateau{row->y, own, 1, row->distance};
@@ -258,8 +261,7 @@ class Curve {
     const double ratio = std::max(2.2, std::pow(last / first, 1 / most_windows));
     double best = -infinity<>, noise = 1;
     for (double window = first; window < last * ratio; window *= ratio) {
-      const double share =
-          std::log(prior * (window >= last ? 3.0 : 1)) + 0.0 * std::log(window / first);
+      const double share = std::log(prior * (window >= last ? 3.0 : 1));
       const double peak = add_window(scale, window, share, noise, work);
       best = std::max(best, peak);
       if (peak < best - 3 * negligible) break;
@@ -292,9 +294,7 @@ class Curve {
       double sd = factor > 1 ? start : start * factor;
       for (; sd > (work.reported ? 0.999 : 0.05) && sd < 1e3; sd *= factor) {
         // A reported error is most likely right, and never too large.
-        const double doubt = !work.reported ? 0.0 * std::log(sd)
-                             : sd < 1.001   ? 0
-                                            : std::log(0.03 / sd);
+        const double doubt = !work.reported || sd < 1.001 ? 0 : std::log(0.03 / sd);
         const double evidence = add_noise(scale, window, sd, outside + doubt, work);
         if (evidence > peak) noise = sd;
         peak = std::max(peak, evidence);
@@ -342,10 +342,10 @@ class Curve {
       if (kink && (peak < work.best - negligible || scale == Scale::steps || scale == Scale::bent ||
                    domain_.integer()))
         break;
-      fit.solve(Terms{1e-4, 1e-2, 1 / square(0.7), 1 / square(0.3),
-                      kink ? 1 / square(0.5) : largest_value});
+      fit.solve(Terms{1e-4, 1e-2, 1 / square(bend_sd), 1 / square(cubic_sd),
+                      kink ? 1 / square(kink_sd) : largest_value});
       const double weight = evidence + dot(fit.coefficients()[0], fit.cross()[0]) / 2 +
-                            fit.log_occam_factor() + (kink ? std::log(0.1) : 0);
+                            fit.log_occam_factor() + (kink ? std::log(kink_odds) : 0);
       peak = std::max(peak, weight);
       if (!(weight > work.best - negligible)) continue;
       work.best = std::max(work.best, weight);

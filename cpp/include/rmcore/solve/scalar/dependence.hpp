@@ -110,7 +110,9 @@ class SerialTests {
 
   [[nodiscard]] bool lags(double runs) const {
     // A real lag shows early, and a late false alarm would cost a whole run.
-    return inertia_ > 3.3 || std::abs(lag_.score()) > 2.6 + std::log(runs) / 4;
+    // But correlated noise comes from a state, and hides that state's lag.
+    const double needed = correlated() && runs > 1000 ? 2.4 : 2.6 + std::log(runs) / 4;
+    return inertia_ > 3.3 || std::abs(lag_.score()) > needed;
   }
   [[nodiscard]] bool may_lag() const { return inertia_ > 1.0; }
   [[nodiscard]] bool correlated() const { return correlation_.score() > 2.4; }

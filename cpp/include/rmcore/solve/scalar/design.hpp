@@ -23,7 +23,8 @@ class Design {
         domain_(analysis.domain),
         signs_(analysis.signs),
         batch_(study.batch),
-        holding_(analysis.dependence.holding) {
+        holding_(analysis.dependence.holding),
+        scarce_(analysis.runs < 100 && study.budget < 500) {
     // Equal values may hide rare ones. A large budget lets the evidence keep up with the steps.
     const bool tied = std::ranges::count(signs_.levels, signs_.end(-1).mean, &Sample::mean) > 2 ||
                       std::ranges::count(signs_.levels, signs_.end(+1).mean, &Sample::mean) > 2;
@@ -34,7 +35,7 @@ class Design {
         !seen_.binary) {
       // Only a repeat tells noise from a g that is exact but not monotone.
       add(seen_.samples.back().x, 1);
-      first_ = true;
+      repeats_first_ = true;
     }
     if (seen_.binary) {
       sample_posterior(*seen_.binary);
@@ -60,13 +61,14 @@ class Design {
       for (const Point& point : points_) add_leg(point.x);
       return stage;
     }
-    if (first_) add_leg(points_[0].x);
+    if (repeats_first_) add_leg(points_[0].x);
     double total = 0;
-    for (const Point& point : std::span(points_).subspan(first_ ? 1 : 0)) total += point.share;
+    for (const Point& point : std::span(points_).subspan(repeats_first_ ? 1 : 0))
+      total += point.share;
     constexpr int legs = 55;
     double place = std::fmod(turn * std::numbers::phi, 1.0);
     for (int leg = 0; leg < legs; ++leg) {
-      auto point = points_.begin() + (first_ ? 1 : 0);
+      auto point = points_.begin() + (repeats_first_ ? 1 : 0);
       for (double left = place * total; point + 1 != points_.end() && (left -= point->share) > 0;)
         ++point;
       add_leg(point->x);
@@ -79,8 +81,8 @@ class Design {
   [[nodiscard]] double centre() const {
     const bool coarse = domain_.integer() && seen_.curve &&
                         seen_.curve->level_error < std::abs(seen_.curve->estimate.slope);
-    return in_order_ || first_ || coarse || !(seen_.curve || seen_.binary) ? not_a_number<>
-                                                                           : points_[0].x;
+    return in_order_ || repeats_first_ || coarse || !(seen_.curve || seen_.binary) ? not_a_number<>
+                                                                                   : points_[0].x;
   }
 
   [[nodiscard]] bool in_order() const { return in_order_; }
@@ -338,8 +340,7 @@ class Design {
     const double runs = seen_.runs;
     const double share =
         std::max((holding_ ? 0.6 : 0.42) * std::pow(std::max(runs / 20, 1.0), -0.2), 0.04);
-    const double wanted =
-        4.0 * std::pow(runs, 0.18) * error / std::pow(seen_.inflation.factor, 0.5);
+    const double wanted = 4.0 * std::pow(runs, 0.18) * error / std::sqrt(seen_.inflation.factor);
     const double reach = std::min(wanted, 0.7 * curve.estimate.reach);
     const double inner = std::min(5.5 * error, reach / 2.5);
     const double inner_share = inner > 3 * error ? 0.25 : 0;
@@ -359,7 +360,7 @@ class Design {
     };
     for (const int side : {-1, +1}) {
       add_axial(side, inner, inner_share * (1 - outer_share) / 2);
-      if (confirmed(seen_, side, 1.0)) {
+      if (confirmed(seen_, side, runs > 200 ? 1.2 : 1)) {
         add_axial(side, reach, outer_share / 2);
         continue;
       }
@@ -369,7 +370,7 @@ class Design {
       add_axial(side, std::clamp(1.5 * tried, 2 * wanted, 4 * wanted),
                 std::max(outer_share, 0.25) * 0.3);
     }
-    growth_ = seen_.runs < 100 ? 0.12 : 0.2;
+    growth_ = scarce_ ? 0.12 : 0.2;
   }
 
   // At the posterior's median and in its tails, but no farther out than the ladder's next rung.
@@ -396,19 +397,23 @@ class Design {
         const double doubt = posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2;
         add_within(posterior.widths_out(side * (doubt > 0.01 ? 2 : 1.0)),
                    doubt > 0.01 ? std::max(4 * doubt, 0.3) : 0.06);
+        // If the root is beyond a bound all of those lie on it, which shows no direction.
+        if (signs_.trend() < Analysis::likely + 1) add_within(domain_.rung(side, 12), 0.3);
       }
     }
-    growth_ = seen_.runs < 100 ? 0.06 : 0.15;
+    growth_ = scarce_ ? 0.06 : 0.2;
   }
 
   const Analysis& seen_;
   const Domain& domain_;
   const Signs& signs_;
   double batch_;
-  bool holding_, wary_ = false;
+  bool holding_;
+  bool scarce_;  // runs are dear, so each should have a say in the next
+  bool wary_ = false;
   std::vector<Point> points_;
   double growth_ = 0;
-  bool in_order_ = false, first_ = false;
+  bool in_order_ = false, repeats_first_ = false;
 };
 
 }  // namespace rmcore::detail::scalar

@@ -21,31 +21,48 @@ namespace rmcore::detail::scalar {
 /// Whether g has been seen beyond the target on this side, by `margin` times the usual evidence.
 [[nodiscard]] inline bool confirmed(const Analysis& seen, int side, double margin = 1) {
   const Noise noise = best_noise(seen);
-  const double score = student_critical(2.6 + 0.045 * std::log(seen.runs), noise.freedom + 1.0);
+  // It grows with the runs, since each stage is one more chance for noise to pass it.
+  const double score = student_critical(2.5 + 0.09 * std::log(seen.runs), noise.freedom + 1.0);
   if (seen.dependence.holding) margin *= 0.75;
   return noise.freedom > 0 && seen.signs.sure(side, noise.sd, margin * score).has_value();
 }
 
 class Inference {
  public:
-  Inference(const Analysis& seen, const Study& study, SolveReport& report)
+  /// The slope of a yes-or-no curve takes time, so it is found only `with_slope`.
+  Inference(const Analysis& seen, const Study& study, SolveReport& report, bool with_slope)
       : seen_(seen),
         domain_(seen.domain),
         signs_(seen.signs),
         report_(report),
-        stopping_(study.stopping) {
+        stopping_(study.stopping),
+        with_slope_(with_slope) {
     // A tolerance favours the moments at which the interval is narrow by chance.
     tail_ = (1 - study.confidence) / 2 * (stopping_ ? 0.85 : 1);
     report.last[0] = signs_.crossing();
     report.noiseless = seen.exact;
     if (seen.binary) {
       from_posterior(*seen.binary);
-    } else if (seen.bracketed() && (seen.exact || (seen.noiseless() && seen.closed()))) {
+    } else if (seen.bracketed() && (seen.exact || seen.pinned())) {
       from_bracket();
+    } else if (const Sample* whole = zero_on_a_bound()) {
+      set_root(whole->x, whole->x, whole->x, 0);
+      report.final = true;
     } else if (infinite_at_crossing()) {
       report.status = Status::non_finite;
     } else if (!seen.curve || !from_curve(*seen.curve)) {
       from_signs();
+    }
+    // A side that the ladder has climbed to its end without finding a sign has none.
+    if (report.status == Status::unconfirmed && seen.runs > 300.0) {
+      for (const int side : {-1, +1}) {
+        const double end = (side < 0 ? report.low : report.high)[0];
+        if (std::isinf(end) && exhausted(side) && !signs_.sure(side, signs_.noise.sd, 2.5) &&
+            has_root(report.status)) {
+          report.fail(Status::no_root);
+          fail(side);
+        }
+      }
     }
     if (has_root(report.status)) {
       report.last = report.root;
@@ -67,6 +84,17 @@ class Inference {
     report_.low[0] = std::min(std::max(low, domain_.limit(-1)), report_.root[0]);
     report_.high[0] = std::max(std::min(high, domain_.limit(+1)), report_.root[0]);
     report_.standard_error[0] = error;
+  }
+
+  // There is no room for a sign beyond it.
+  [[nodiscard]] const Sample* zero_on_a_bound() const {
+    for (const int side : {-1, +1}) {
+      const Sample& end = signs_.end(side);
+      const bool alone = std::ranges::count(signs_.levels, 0.0, &Sample::mean) == 1;
+      if (seen_.exact && domain_.integer() && end.mean == 0 && alone && domain_.at_end(side, end.x))
+        return &end;
+    }
+    return nullptr;
   }
 
   [[nodiscard]] bool infinite_at_crossing() const {
@@ -100,9 +128,9 @@ class Inference {
     report_.final = seen_.closed();
     if (seen_.closed() && (left.infinite() || right.infinite())) {
       report_.status = kept > 2 ? Status::pole : Status::non_finite;
-    } else if (seen_.closed() && seen_.exact && !domain_.integer() && kept > 0.5 &&
+    } else if (seen_.closed() && seen_.exact && !domain_.integer() && kept > 100 &&
                left.mean * right.mean != 0) {
-      report_.status = kept > 2 ? Status::pole : Status::jump;
+      report_.status = Status::pole;
     } else {
       const bool chord = seen_.closed() && domain_.integer();
       set_root(root, chord ? root : left.x, chord ? root : right.x,
@@ -126,7 +154,9 @@ class Inference {
       return side * x > side * domain_.limit(side) ? side * infinity<> : x;
     };
     set_root(root, end(-1), end(+1), (high - low) / 2);
-    slope_between_ = {low, high};
+    if (!with_slope_) return;
+    const auto mean = [&](double x) { return posterior.mean_at(x, 0.5)[0]; };
+    report_.slope[0] = (mean(high) - mean(low)) / (high - low);
   }
 
   // The x nearest `from` on this side at which the mean has that side's sign with this chance.
@@ -169,10 +199,10 @@ class Inference {
         std::min(curve.fixed_noise() ? std::max(curve.freedom, 3.0) : noise.freedom,
                  seen_.inflation.freedom);
     if (curve.fixed_noise()) critical = student_critical(critical, freedom);
-    if (stopping_) critical *= 1 + 1.0 / freedom;
+    if (stopping_) critical *= 1 + 1 / freedom;
     const auto end = [&](int side) {
       if (!confirmed(seen_, side)) return side * infinity<>;
-      const auto fitted = invert(curve, *root, side, normal_cdf(critical * 1.0));
+      const auto fitted = invert(curve, *root, side, normal_cdf(critical));
       if (!fitted) return sure_end(side);
       const bool rough = seen_.runs > 300.0 && curve.shortfall(seen_.samples, side, *root) > 1.6;
       return rough ? side * std::max(side * *fitted, side * sure_end(side)) : *fitted;
@@ -203,6 +233,18 @@ class Inference {
     if (seen_.bracketed())
       root = domain_.between(left->x, right->x, left->mean / (left->mean - right->mean));
     set_root(root, low, high, (high - low) / 4);
+    // An infinity is a sign, but the mean need not meet the target on its way there.
+    if (!signs_.crossed() || !(signs_.level(-1)->infinite() || signs_.level(+1)->infinite()))
+      return;
+    report_.status = Status::unconfirmed;
+    if (signs_.level(+1)->x - signs_.level(-1)->x < 1e-3 * domain_.first_step() || seen_.closed())
+      report_.fail(Status::non_finite);
+  }
+
+  [[nodiscard]] bool exhausted(int side) const {
+    const double end = signs_.end(side).x;
+    return domain_.at_end(side, end) ||
+           domain_.steps_to(side, end) > (std::isfinite(domain_.bound(side)) ? 200 : 3e4);
   }
 
   // `side` is where the root would have to be, or 0 if the mean is not seen to be off the target.
@@ -210,16 +252,13 @@ class Inference {
     constexpr double enough = 12;  // runs to speak of more than the budget
     const bool directed = signs_.trend() > Analysis::likely;
     if (side != 0) report_.side = static_cast<int>(-side * signs_.direction);
-    // Where nothing shows a direction, the root might be on either side.
-    const auto exhausted = [&](int end) {
-      const double steps = domain_.steps_to(end, signs_.end(end).x);
-      return domain_.at_end(end, signs_.end(end).x) ||
-             steps > (std::isfinite(domain_.bound(end)) ? 200 : 3e4);
-    };
     report_.status = Status::budget_too_small;
     if (side == 0 || !directed) {
       if (seen_.runs < enough || !exhausted(-1) || !exhausted(+1)) return;
-      report_.status = Status::no_dependence;
+      report_.status = !signs_.varies() ? Status::no_dependence
+                       : std::isfinite(domain_.bound(-1)) || std::isfinite(domain_.bound(+1))
+                           ? Status::no_root_in_bounds
+                           : Status::no_root;
       report_.final = domain_.at_end(-1, signs_.end(-1).x) && domain_.at_end(+1, signs_.end(+1).x);
       return;
     }
@@ -230,16 +269,11 @@ class Inference {
     report_.final = domain_.at_end(side, signs_.end(side).x);
   }
 
- public:
-  /// Between these, a yes-or-no root's slope is still to be found: it takes time.
-  std::optional<std::array<double, 2>> slope_between_;
-
- private:
   const Analysis& seen_;
   const Domain& domain_;
   const Signs& signs_;
   SolveReport& report_;
-  bool stopping_;
+  bool stopping_, with_slope_;
   double tail_;
 };
 

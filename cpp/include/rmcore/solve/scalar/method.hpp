@@ -36,6 +36,7 @@ class Method {
     holds_.close_stage(runs);
     if (!holding_ && tests_.lags(runs)) {
       holding_ = true;
+      unheld_ = runs;
       holds_.start(last_);
     }
     holds_.set_length(hold_length(runs));
@@ -48,7 +49,7 @@ class Method {
       return stage;
     }
     const Analysis analysis = analyse(study, std::move(observed), watched);
-    if (watched || analysis.exact) Inference(analysis, study, now);
+    if (watched || analysis.exact) Inference(analysis, study, now, false);
 
     const Design design(analysis, study);
     tests_.set_centre(design.centre());
@@ -67,10 +68,7 @@ class Method {
     Samples observed = samples(study);
     if (observed.empty()) return report;
     const Analysis analysis = analyse(study, std::move(observed), true);
-    if (const auto ends = Inference(analysis, study, report).slope_between_) {
-      const auto mean = [&](double x) { return analysis.binary->mean_at(x, 0.5)[0]; };
-      report.slope[0] = (mean((*ends)[1]) - mean((*ends)[0])) / ((*ends)[1] - (*ends)[0]);
-    }
+    Inference(analysis, study, report, true);
     return report;
   }
 
@@ -116,15 +114,15 @@ class Method {
     return not_a_number<>;
   }
 
-  void archive(auto& field) { field(tests_, holds_, holding_, turn_, last_); }
+  void archive(auto& field) { field(tests_, holds_, holding_, unheld_, turn_, last_); }
   [[nodiscard]] bool valid(const SolveProblem& /*problem*/) const {
     return holds_.valid() && tests_.valid() && turn_ >= 0;
   }
 
  private:
   // Holds grow with the run, so they outlast any lag in the end.
-  [[nodiscard]] static double hold_length(double runs) {
-    return std::max(std::ceil(runs / 16.0), 24.0);
+  [[nodiscard]] double hold_length(double runs) const {
+    return std::max(std::ceil((runs - 0.7 * unheld_) / 16.0), 24.0);
   }
 
   [[nodiscard]] Samples samples(const Study& study) const {
@@ -179,6 +177,7 @@ class Method {
   SerialTests tests_;
   Holds holds_;
   bool holding_ = false;
+  double unheld_ = 0;  // the runs before holds began
   double turn_ = 0, last_ = 0;
 };
 

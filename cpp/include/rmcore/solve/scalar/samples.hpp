@@ -31,6 +31,25 @@ struct Residual {
 
 using Samples = std::vector<Sample>;
 
+/// Runs with reported errors count as shares of a precise run, so that all have one variance. None
+/// counts for more, since an error that is estimated from few events may be small by chance.
+inline void weigh_by_errors(Samples& samples) {
+  Weighted recent;
+  for (const Sample& sample : std::span(samples).subspan(samples.size() / 2)) {
+    if (sample.reported > 0 && sample.reported < largest_value)
+      recent.emplace_back(sample.reported, sample.count);
+  }
+  if (recent.empty()) return;
+  const double precise = quantiles(std::move(recent), std::array{0.25})[0];
+  for (Sample& sample : samples) {
+    if (!(sample.reported >= 0)) continue;
+    const double worth = std::clamp(precise / sample.reported, 1e-100, 1.0);
+    sample.count *= worth;
+    sample.scatter *= worth;
+    sample.reported = precise;
+  }
+}
+
 [[nodiscard]] inline Samples samples_of(const Study& study) {
   const Observations& data = study.data;
   Samples samples(data.size());
@@ -44,6 +63,7 @@ using Samples = std::vector<Sample>;
                   0,
                   data.stage(i)};
   }
+  if (data.has_errors()) weigh_by_errors(samples);
   return samples;
 }
 

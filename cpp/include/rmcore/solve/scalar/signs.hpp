@@ -46,9 +46,10 @@ class Signs {
         levels.back().merge(sample);
       }
     }
-    if (exact) keep_around_a_change_of_sign();
+    const bool changes = exact && keep_around_a_change_of_sign();
     const Samples tamed = exact ? levels : tame(domain);
     if (misfit(isotonic<Sample>(tamed, -1)) < misfit(isotonic<Sample>(tamed, +1))) direction = -1;
+    if (changes) direction = levels.front().mean < 0 ? 1 : -1;
     for (std::size_t i = 0; i < levels.size(); ++i) {
       const double side = 2 * i + 1 < levels.size() ? -1 : +1;
       if (side * direction * levels[i].mean < 0) levels[i] = tamed[i];
@@ -64,7 +65,6 @@ class Signs {
     const auto at = std::ranges::lower_bound(levels, x, {}, &Sample::x) - levels.begin();
     return wild_.empty() ? 0 : wild_[static_cast<std::size_t>(at)];
   }
-  [[nodiscard]] bool wild() const { return !wild_.empty(); }
 
   /// Whether the fit takes the sign that belongs to this side. Zero counts as positive.
   [[nodiscard]] bool seen(int side) const {
@@ -159,6 +159,17 @@ class Signs {
     return std::sqrt(ratio);
   }
 
+  /// Whether the levels differ by far more than their repeats do, in any order.
+  [[nodiscard]] bool varies() const {
+    Weighted repeats;
+    for (const Sample& at : levels) {
+      if (at.freedom > 0) repeats.emplace_back(at.variance(), at.freedom);
+    }
+    const auto [least, most] = std::ranges::minmax(levels, {}, &Sample::mean);
+    return !repeats.empty() &&
+           square(most.mean - least.mean) > 1e6 * quantiles(repeats, std::array{0.5})[0];
+  }
+
  private:
   [[nodiscard]] static double misfit(const std::vector<Block>& fit) {
     double sum = 0;
@@ -189,7 +200,10 @@ class Signs {
     }
     const auto deviance = [](const std::vector<Block>& steps) {
       double sum = 0, mean = 0, total = 0;
-      for (const Block& step : steps) mean += std::abs(step.mean) * step.count, total += step.count;
+      for (const Block& step : steps) {
+        mean += std::abs(step.mean) * step.count;
+        total += step.count;
+      }
       for (const Block& step : steps)
         sum += step.count * std::log(std::abs(step.mean) + 1e-4 * mean / total);
       return sum;
@@ -226,10 +240,10 @@ class Signs {
     if (Outcomes::of(levels)) return tamed;
     Weighted sizes;  // each level's, with its count
     for (std::size_t first = 0; first < levels.size();) {
-      const double stretch = std::floor(domain.height(levels[first].x) * 1.0 + 0.5);
+      const double stretch = std::floor(domain.height(levels[first].x) + 0.5);
       std::size_t end = first;
       Summary size;
-      for (; end < levels.size() && std::floor(domain.height(levels[end].x) * 1.0 + 0.5) == stretch;
+      for (; end < levels.size() && std::floor(domain.height(levels[end].x) + 0.5) == stretch;
            ++end) {
         size.merge({levels[end].count,
                     square(levels[end].mean) + levels[end].scatter / levels[end].count});
@@ -246,15 +260,16 @@ class Signs {
     return tamed;
   }
 
-  void keep_around_a_change_of_sign() {
+  bool keep_around_a_change_of_sign() {
     const auto negative = [](const Sample& level) { return level.mean < 0; };
     const auto differ = [&](const Sample& a, const Sample& b) {
       return negative(a) != negative(b);
     };
     const auto change = std::ranges::adjacent_find(levels, differ);
-    if (change == levels.end()) return;
+    if (change == levels.end()) return false;
     const auto next = std::adjacent_find(change + 1, levels.end(), differ);
     if (next != levels.end()) levels.erase(next + 1, levels.end());
+    return true;
   }
 
   // The residuals of the blocks nearest the crossing, since the noise may be another elsewhere.

@@ -79,15 +79,16 @@ class VarianceFunction {
       const double own = cell.sample->scatter / unit_ / (*this)(*cell.sample, cell.distance);
       spread += square(own / scatter - cell.sample->freedom / freedom);
     }
-    steadiness = std::min(2.0 / spread, freedom);
+    steadiness = std::min(2 / spread, freedom);
+    shock_ = scatter > 0 ? 4.0 * std::max(spread * freedom - 2, 0.0) * scatter / freedom : 0;
   }
 
   [[nodiscard]] double operator()(const Sample& sample, double distance) const {
-    // An error that is estimated from one run's few events may be zero by chance.
     if (sample.reported >= 0) return std::max(sample.reported / unit_, 0.5);
     const double smooth = trend_ == 0 ? 1 : std::exp(trend_ * place(distance));
     if (sample.wild > 0) return std::max(smooth, sample.wild / unit_);
-    return std::abs(distance) > radius_ ? std::max(smooth, sample.variance() / unit_) : smooth;
+    if (std::abs(distance) <= radius_ || sample.freedom == 0) return smooth;
+    return std::max(smooth, (sample.scatter / unit_ - shock_) / sample.freedom);
   }
 
  private:
@@ -97,6 +98,7 @@ class VarianceFunction {
 
   double unit_;
   double radius_ = 1e-100, trend_ = 0;
+  double shock_ = 0;  // the scatter that an outlier or two may add, by the kurtosis near the root
 };
 
 }  // namespace rmcore::detail::scalar

@@ -81,10 +81,8 @@ inline void reshape(const Study& study, Frame& frame, const Surface& surface, do
   const Matrix to_axes = inverse(frame.axes);
   Vector most(d);
   for (std::size_t j = 0; j < d; ++j) {
-    const Vector effect = to_axes[j] * slopes;
-    const double variance = dot(to_axes[j], surface.slope_covariance * to_axes[j]);
-    const double response =
-        std::sqrt(std::max(dot(effect, effect) - m * variance, 0.0)) + 0.7 * std::sqrt(variance);
+    const auto [size, error] = surface.effect(to_axes[j]);
+    const double response = size + 0.7 * error;
     const double unit =
         Transform(frame.centre[j], study.problem.low[j], study.problem.high[j]).unit();
     most[j] = std::max(0.5 * unit, 0.7 * wanted / response);

@@ -41,7 +41,7 @@ class Inference {
     } else if (problem_.fit && report.noiseless && problem_.observed_cov.empty()) {
       report.status = Status::needs_covariance;
       report.final = true;
-    } else if (!problem_.fit && !report.noiseless && least_crossing(study) < 2.2) {
+    } else if (!problem_.fit && !report.noiseless && !crosses(study)) {
       report.status = why_short(stalled);
     } else if (surface.freedom > 1.5) {
       set_estimate(study, response);
@@ -54,12 +54,16 @@ class Inference {
 
   [[nodiscard]] Status why_short(bool stalled) const {
     if (!stalled || problem_.fit) return Status::budget_too_small;
+    return near_bound() ? Status::no_root_in_bounds : Status::no_root;
+  }
+
+  [[nodiscard]] bool near_bound() const {
     for (std::size_t j = 0; j < d_; ++j) {
       const double room =
           std::min(frame_.centre[j] - problem_.low[j], problem_.high[j] - frame_.centre[j]);
-      if (room < frame_.extent(j)) return Status::no_root_in_bounds;
+      if (room < frame_.extent(j)) return true;
     }
-    return Status::no_root;
+    return false;
   }
 
   [[nodiscard]] bool off_target(Values residual) const {
@@ -68,10 +72,9 @@ class Inference {
     return f_tail(dot(residual, residual) / m / variance, m, surface_.freedom) < 1e-3;
   }
 
-  // An equation that only tends to its target has a slope on one side alone. This is the least
-  // evidence, in standard errors, that one of them passes its target on either side. The mix of
-  // them that bends along an axis is tried too.
-  [[nodiscard]] double least_crossing(const Study& study) const {
+  // An equation that only tends to its target has a slope on one side alone. So each must be seen
+  // to pass its target on either side, and so must the mix of them that bends along an axis.
+  [[nodiscard]] bool crosses(const Study& study) const {
     Matrix mixes = Matrix::diagonal(Vector(m_, 1.0));
     const Matrix bent = surface_.noise_factor.solved(surface_.bends);
     for (std::size_t k = 0; k < d_; ++k) {
@@ -81,27 +84,35 @@ class Inference {
       mixes.values.insert(mixes.values.end(), bent[k].begin(), bent[k].end());
       ++mixes.rows;
     }
-    double least = infinity<>;
     for (std::size_t row = 0; row < mixes.rows; ++row) {
-      const Values mix = mixes[row];
-      const Vector slopes = surface_.slopes * mix;
-      const double level = dot(mix, surface_.level), target = dot(mix, problem_.target);
-      std::array<double, 2> sums{}, squares{};
-      for (std::size_t i = 0; i < surface_.cells.size(); ++i) {
-        const double rise = level + dot(slopes, surface_.places[i]),
-                     weighted = surface_.weights[i] * rise;
-        sums[rise > 0 ? 1 : 0] +=
-            weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
-        squares[rise > 0 ? 1 : 0] += weighted * rise;
-      }
-      const double variance = dot(mix, surface_.noise * mix);
-      for (std::size_t side = 0; side < 2; ++side) {
-        least = std::min(least, squares[side] > 0
-                                    ? sums[side] / std::sqrt(squares[side]) / std::sqrt(variance)
-                                    : 0);
+      if (!passes(study, mixes[row], -1) || !passes(study, mixes[row], +1)) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool passes(const Study& study, Values mix, int side) const {
+    const Vector slopes = surface_.slopes * mix;
+    const double level = dot(mix, surface_.level), target = dot(mix, problem_.target);
+    const double variance = dot(mix, surface_.noise * mix);
+    // By the axis that a cell lies on, and then over all: a curved valley bends along one alone.
+    Vector sums(d_ + 1), squares(d_ + 1);
+    for (std::size_t i = 0; i < surface_.cells.size(); ++i) {
+      const Values place = surface_.places[i];
+      const double rise = level + dot(slopes, place),
+                   weighted = surface_.weights[i] * rise / variance;
+      if (!(side * rise > 0)) continue;
+      const auto axis =
+          std::ranges::max_element(place, {}, [](double z) { return std::abs(z); }) - place.begin();
+      for (const std::size_t group : {static_cast<std::size_t>(axis), d_}) {
+        sums[group] += weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
+        squares[group] += weighted * rise;
       }
     }
-    return least;
+    for (std::size_t group = 0; group <= d_; ++group) {
+      if (sums[group] > (group == d_ ? 2.2 : 3.5) * std::sqrt(squares[group])) return true;
+    }
+    // A bound may leave no room to show it. Then it must only not fall short of the fitted rise.
+    return near_bound() && squares[d_] - sums[d_] <= 2 * std::sqrt(squares[d_]);
   }
 
   void explain_unseen(const Study& study, const Response& response, bool stalled) {
@@ -221,7 +232,11 @@ class Inference {
       const Transform& transform = around[at % d_];
       axes.values[at] *= transform.stretch(transform.point(step_.offsets[at % d_]));
     }
-    report_.covariance = (axes.transposed() * covariance * axes).values;
+    Matrix in_unknowns = axes.transposed() * covariance * axes;
+    for (std::size_t j = 0; j < d_; ++j) {
+      for (std::size_t l = 0; l < j; ++l) in_unknowns(l, j) = in_unknowns(j, l);
+    }
+    report_.covariance = in_unknowns.values;
     const Matrix in_offsets = frame_.axes.transposed() * covariance * frame_.axes;
     const Matrix simulated = axes.transposed() * simulation * axes;
     double excess = 0;

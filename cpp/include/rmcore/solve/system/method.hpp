@@ -88,11 +88,13 @@ class Method {
 
   [[nodiscard]] bool valid(const SolveProblem& problem) const {
     const std::size_t d = problem.start.size(), m = problem.target.size();
-    return frame_.valid(d) && search_.valid(d, m) && restarts_.valid(d, m) &&
-           (asked_.size == 0 || asked_.valid(d));
+    return arrival_ >= 0 && frame_.valid(d) && search_.valid(d, m) && restarts_.valid(d, m) &&
+           (asked_.size == 0 || asked_.valid(problem));
   }
 
  private:
+  static constexpr double local_step = 1.5;  // in axes: the longest that needs no trial
+
   [[nodiscard]] bool stalled() const { return stalls_ >= 4.0; }
 
   // A search that has not arrived by now is no longer short of runs.
@@ -161,8 +163,8 @@ class Method {
     const double runs = study.data.total();
     // Without noise one run a point says all, until only the floor on evaluations is left to meet.
     if (study.exact && !final_) return axial_stage(study.problem, frame_, study.batch, 1);
-    const double size = std::max(
-        {(runs - arrival_) * 0.25, runs / 16, std::min(study.budget, 1e4) / 160.0, study.batch});
+    const double size = std::max({(runs - arrival_) * (study.stopping ? 0.125 : 0.25), runs / 16,
+                                  std::min(study.budget, 1e4) / 160.0, study.batch});
     const double share = AxialPlan(study.problem, horizon(study, nearby)).share;
     return axial_stage(study.problem, frame_, size,
                        std::max(std::min(share * faintness, 0.7), share));
@@ -181,16 +183,17 @@ class Method {
     Search efficient = search_;
     efficient.begin(problem, frame_, surface, Distance(covariance));
     Step step = efficient.step(problem, frame_);
-    const double beyond = 1.5;
     search_ = efficient;
     // Where most of the distance cannot be removed, the slopes' errors alone make for long steps.
     const bool minimum =
         problem.fit && !step.cut && step.gain < 0.25 * efficient.squared_distance();
-    if (step.length > beyond || surface.freedom < static_cast<double>(surface.level.size())) {
+    const bool weights_known = !problem.observed_cov.empty() ||
+                               surface.freedom >= static_cast<double>(surface.level.size());
+    if ((step.length > local_step && !(minimum && study.exact)) || !weights_known) {
       search_.begin(problem, frame_, surface, Distance(problem, frame_, surface));
       const Step robust = search_.step(problem, frame_);
       const bool helps = robust.gain > 0.2 * search_.squared_distance() || robust.cut;
-      if (helps || surface.freedom < static_cast<double>(surface.level.size())) {
+      if (helps || !weights_known) {
         step = robust;
       } else {
         search_ = efficient;
@@ -199,19 +202,21 @@ class Method {
     const Response response(surface, 2);
     const Vector level = surface.noise_factor.whitened(surface.level);
     // A step that the noise would not let a trial judge stays within the frame.
-    const bool arrived =
-        step.length <= beyond || (minimum && step.gain < 0.25 * search_.squared_distance());
-    const bool travelling = !arrived && search_.runs_to_judge(step) < 2.0 * most_trial_runs(study);
+    const bool arrived = step.length <= local_step ||
+                         (minimum && !study.exact && step.gain < 0.25 * search_.squared_distance());
+    const bool travelling =
+        !arrived && (study.exact || search_.runs_to_judge(step) < 2.0 * most_trial_runs(study));
     const double distance = dot(level, level), chance = static_cast<double>(level.size()) *
                                                         surface.variance_at(Vector(frame_.size()));
     const bool away = problem.fit ? !arrived : distance > 5 * chance;
     stalls_ = away && distance > 0.7 * distance_ ? stalls_ + 1 : 0;
     if (stalls_ == 0) distance_ = distance;
-    if (!travelling && step.length > beyond) {
-      for (double& offset : step.offsets) offset *= beyond / step.length;
+    if (!travelling && step.length > local_step) {
+      for (double& offset : step.offsets) offset *= local_step / step.length;
     }
 
-    if (problem.fit && !now.noiseless && (arrived || stalled()) &&
+    const bool level_ground = arrived && step.gain < 0.2 * search_.squared_distance();
+    if (problem.fit && !now.noiseless && (level_ground || stalled()) &&
         restarts_.consider(study, frame_, surface, step, stalled())) {
       now.evaluations_needed = surface.runs;
       arrival_ = study.data.total();
@@ -261,8 +266,9 @@ class Method {
       }
     }
     const Search::Outcome outcome = search_.judge(problem, frame_, level);
-    if (outcome == Search::Outcome::gained || search_.moved()) {
-      if (search_.progress() < 0.6) arrival_ = data.total(), stalls_ = std::min(stalls_, 1.0);
+    if ((outcome == Search::Outcome::gained || search_.moved()) && search_.progress() < 0.6) {
+      arrival_ = data.total();
+      stalls_ = std::min(stalls_, 1.0);
     }
     frame_.condition(study);
     if (outcome == Search::Outcome::go_on) {
@@ -290,11 +296,7 @@ class Method {
   Frame frame_;
   Search search_;
   Restarts restarts_;
-  Stage asked_ = [] {
-    Stage none;
-    none.size = 0;
-    return none;
-  }();
+  Stage asked_{0};     // of no size until a stage has been asked for
   double stalls_ = 0;  // steps in a row that gained nothing
   double distance_ = infinity<>;
   bool final_ = false;

@@ -44,6 +44,9 @@ class Restarts {
     away_ = scattering_ = ++tries_ <= 6.0 && study.data.total() < 0.6 * study.budget;
     finished_ = !scattering_;
     if (finished_) frame = best_;
+    if (scattering_ && std::fmod(tries_, 2) == 1 &&
+        leave_plateau(study.problem, frame, surface, std::sqrt(dot(left, left))))
+      scattering_ = false;
     return true;
   }
 
@@ -102,6 +105,25 @@ class Restarts {
   }
 
  private:
+  // An unknown that has strayed to where it changes little goes half the way back to its start.
+  static bool leave_plateau(const SolveProblem& problem, Frame& frame, const Surface& surface,
+                            double misfit) {
+    const Frame origin(problem, problem.start);
+    const Matrix to_axes = inverse(frame.axes);
+    Vector point = frame.centre;
+    for (std::size_t j = 0; j < frame.size(); ++j) {
+      const Transform around(point[j], problem.low[j], problem.high[j]);
+      const double unit = around.linear() ? frame.units(problem)[j] : around.unit();
+      const double back = around.offset(origin.centre[j]);
+      const bool idle = surface.effect(to_axes[j]).size * unit < misfit;
+      if (idle && std::abs(back) > (around.linear() ? 0.5 : 1) * unit)
+        point[j] = around.point(back * 0.5);
+    }
+    if (point == frame.centre) return false;
+    frame = Frame(problem, point);
+    return true;
+  }
+
   Frame best_;
   double best_misfit_ = infinity<>, tries_ = 0;
   Distance distance_;

@@ -21,7 +21,6 @@ class Distance {
   /// The goal's own measure.
   explicit Distance(Matrix covariance) : covariance_(std::move(covariance)) {}
 
-  /// `level` is the mean less the target, from this many runs.
   Distance(const SolveProblem& problem, const Frame& frame, const Surface& surface) {
     const Values level = surface.level;
     const Matrix& noise = surface.noise;
@@ -36,14 +35,11 @@ class Distance {
       const double target = problem.target[j], mean = target + level[j];
       const double error = std::sqrt(noise(j, j) / runs),
                    lesser = std::min(std::abs(mean), std::abs(target));
-      const bool clear = mean * target > 0 && lesser > 3.0 * std::sqrt(noise(j, j));
-      const bool above = mean * target > 0 &&
-                         std::abs(mean) > std::max(2 * std::abs(target), 3 * error) && runs > 30;
-      const bool logged =
-          powers &&
-          (clear || above ||
-           (mean * target > 0 && runs > 30 && lesser > 3 * error &&
-            !problem.fit));  // mean * target > 0 && lesser > 3.0 * std::sqrt(noise(j, j));
+      // Few runs may understate the noise, so they must be clear of zero by a whole run's.
+      const bool clear = lesser > 3 * (runs > 30 && !problem.fit ? error : std::sqrt(noise(j, j)));
+      const bool far_above =
+          runs > 30 && std::abs(mean) > std::max(2 * std::abs(target), 3 * error);
+      const bool logged = powers && mean * target > 0 && (clear || far_above);
       const double knee = logged ? 0.3 * lesser
                                  : 2 * std::max({std::abs(mean), std::abs(target), error,
                                                  0.5 * std::sqrt(dot(effects[j], effects[j]))});
@@ -90,7 +86,7 @@ class Search {
   double radius = 1;  // of the trust region, in the frame's units
   Vector trial;       // the point being tried; empty if there is none
 
-  /// Starts from a new surface. `damping` is in the coordinates of the frame that it was fitted in.
+  /// Starts from a new surface.
   void begin(const SolveProblem& problem, const Frame& frame, const Surface& surface,
              Distance distance) {
     distance_ = std::move(distance);

@@ -96,6 +96,18 @@ class Surface {
     return mean;
   }
 
+  struct Effect {
+    double size, error;
+  };
+
+  /// The slope in a direction, in units of the noise, less what noise alone would give it.
+  [[nodiscard]] Effect effect(Values along) const {
+    const Vector whitened = noise_factor.whitened(along * slopes);
+    const double variance = dot(along, slope_covariance * along);
+    return {std::sqrt(std::max(dot(whitened, whitened) - static_cast<double>(m_) * variance, 0.0)),
+            std::sqrt(variance)};
+  }
+
  private:
   static constexpr std::size_t most_crossed = 6;  // unknowns for which products are fitted too
 
@@ -231,7 +243,7 @@ class Surface {
     const double full = freedom / (freedom + prior_freedom) * (m - 1) /
                         std::max(freedom + prior_freedom - m + 1, 0.3 * m);
     Matrix cautious = noise;
-    for (double& value : cautious.values) value *= (1 + 2.0 / freedom) * (1 + 1.0 * full);
+    for (double& value : cautious.values) value *= (1 + 2.0 / freedom) * (1 + full);
     noise_factor.factor(cautious);
   }
 
