@@ -22,6 +22,9 @@ using rmcore::BasicSolver;
 using Values = std::vector<double>;
 using Fields = std::map<std::string, std::variant<bool, std::uint64_t, double, Values>>;
 
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr double inf = std::numeric_limits<double>::infinity();
+
 struct Case {
   BasicSolver fresh;
   Values root;
@@ -125,6 +128,40 @@ void damaged_text_is_refused_and_changes_nothing(const Case& one) {
   CHECK(solver.save() == before);
 }
 
+// Fields have no checksum. Damaged ones are refused, or else ask for points that can be told.
+void damaged_fields_do_no_harm(const Case& one) {
+  const Fields sound = fields_of(one.after(24));
+  Noise noise(3);
+  const auto resume = [&](const std::string& name, const auto& value) {
+    Fields fields = sound;
+    fields[name] = value;
+    BasicSolver solver;
+    if (fill(solver, fields)) return one.advance(solver, 12, noise);
+    CHECK(solver.report().status == rmcore::Status::invalid_argument);
+  };
+  for (const auto& [name, value] : sound) {
+    if (std::holds_alternative<std::uint64_t>(value)) {
+      for (const std::uint64_t bad : {0ULL, 3ULL, ~0ULL - 1}) resume(name, bad);
+    }
+    for (const double bad : {nan, inf, -1.0, 0.0, 1e300}) {
+      if (std::holds_alternative<double>(value)) resume(name, bad);
+      const auto* values = std::get_if<Values>(&value);
+      if (values == nullptr) continue;
+      const std::size_t last = std::min<std::size_t>(values->size(), name == "cache" ? 200 : 3);
+      for (std::size_t i = 0; i <= last; ++i) {
+        Values changed = *values;
+        changed.resize(std::max(changed.size(), i + 1));
+        changed[i] = bad;
+        resume(name, changed);
+      }
+    }
+  }
+  Fields cut = sound;
+  std::get<Values>(cut["cache"]).pop_back();
+  BasicSolver solver;
+  CHECK(!fill(solver, cut));
+}
+
 }  // namespace
 
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
@@ -133,5 +170,6 @@ int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
     another_revision_goes_on_from_the_observations(one);
     windows_line_ends_do_not_matter(one);
     damaged_text_is_refused_and_changes_nothing(one);
+    damaged_fields_do_no_harm(one);
   }
 }

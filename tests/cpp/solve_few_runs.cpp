@@ -42,6 +42,15 @@ void answers_in_thirty_runs(Noise& noise) {
       std::log(3), limit);
 }
 
+void reported_errors_weigh_the_runs(Noise& noise) {
+  const auto uneven = [&](double x) {
+    const double error = noise.uniform() < 0.5 ? 0.05 : 2;
+    return Measurement{x - 3 + error * noise.normal(), error};
+  };
+  check_covers_near_the_limit([&] { return solve(uneven, 1.0, {.max_evals = 60}); }, 3,
+                              0.05 / std::sqrt(30));
+}
+
 void errors_that_are_too_small_are_not_believed(Noise& noise) {
   const auto boastful = [&](double x) { return Measurement{x - 3 + 0.2 * noise.normal(), 0.01}; };
   check_covers_near_the_limit([&] { return solve(boastful, 1.0, {.max_evals = 60}); }, 3,
@@ -85,6 +94,7 @@ void a_root_with_one_side_in_doubt_is_unconfirmed() {
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   Noise noise(1);
   answers_in_thirty_runs(noise);
+  reported_errors_weigh_the_runs(noise);
   errors_that_are_too_small_are_not_believed(noise);
   reported_errors_lift_the_floor(noise);
   a_bad_error_is_refused();
