@@ -123,8 +123,10 @@ def test_a_tolerance_bounds_the_half_width(goal, half_width):
 
 
 def test_confidence_sets_the_width():
-    widths = [np.ptp(rm.solve(line, 1.0, confidence=c, rng=0).interval) for c in (0.95, 0.6827)]
-    assert widths[0] / widths[1] == pytest.approx(1.96, rel=0.1)
+    def width(confidence, seed):
+        return np.ptp(rm.solve(line, 1.0, confidence=confidence, rng=seed).interval)
+
+    assert np.median([width(0.95, k) / width(0.6827, k) for k in range(9)]) == pytest.approx(1.96, rel=0.1)
 
 
 def test_going_on_with_a_larger_budget_equals_one_run():

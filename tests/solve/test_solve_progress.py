@@ -38,7 +38,7 @@ def test_the_bar_shows_evaluations_estimate_interval_and_time_left(pooled, monke
     root, half_width = map(float, re.search(r"left, x = (\S+) ± ([\d.]+)", last).groups())
     assert "1.00k/1.00k" in last
     assert root == pytest.approx(result.root, abs=0.005)
-    assert half_width == pytest.approx(result.interval[1] - result.root, rel=0.3)
+    assert half_width == pytest.approx(np.ptp(result.interval) / 2, rel=0.3)
 
 
 def test_a_run_that_meets_its_tolerance_fills_the_bar(monkeypatch):

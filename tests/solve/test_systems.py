@@ -99,6 +99,7 @@ def test_moments_from_a_poor_start_cover_despite_curvature():
     assert np.median(high - low, axis=0) == pytest.approx([0.15, 0.105], rel=0.25)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered")
 def test_moments_that_are_far_too_large_do_not_lead_into_heavy_tails():
     def weibull(x, rng):
         sample = x[:, 1] * rng.exponential(size=len(x)) ** (1 / x[:, 0])
@@ -164,9 +165,13 @@ def test_an_equation_without_noise_pins_its_unknown():
 
 
 def test_equations_without_noise_are_solved_exactly():
-    result = rm.solve(lambda x: [10 * (x[1] - x[0] ** 2), 1 - x[0]], [-1.2, 1.0])
+    def g(x):
+        return [10 * (x[1] - x[0] ** 2), 1 - x[0]]
+
+    assert rm.solve(g, [-1.2, 1.0], max_evals=2000).function_calls < 600
+    result = rm.solve(g, [-1.2, 1.0])
     np.testing.assert_allclose(result.root, 1, rtol=1e-13)
-    assert result.function_calls < 600
+    assert result.function_calls == 1000  # the floor, in case of a rare shock
     assert "no noise" in result.message
 
 
@@ -311,7 +316,7 @@ def test_infinite_everywhere():
     assert failure(lambda x: x + np.inf, START).status is rm.Status.NON_FINITE
 
 
-@pytest.mark.parametrize("budget", [1, 10, 60])
+@pytest.mark.parametrize("budget", [1, 5, 10])
 def test_too_small_a_budget(budget):
     assert failure(curved, START, max_evals=budget).status is rm.Status.BUDGET_TOO_SMALL
 

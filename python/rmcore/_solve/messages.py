@@ -39,9 +39,9 @@ _FAILURES = {
         "g changes sign at {last} by passing through infinity: that is a pole, not a root. "
         "Give bounds that leave it out."
     ),
-    Status.JUMP: (
-        "g jumps across the target at {last} and never meets it, so there is no root. "
-        "If the place of the jump is what you want, it is in `last`."
+    Status.UNDERFLOW: (
+        "{g} gives observations below 1e-155 near {last}, too small for their noise to be "
+        "measured. Rescale {g}, or return its logarithm."
     ),
     Status.SHARED_NOISE: (
         "The observations of each vectorized call shared one random draw: equal points got equal "

@@ -37,7 +37,7 @@ def main():
         print_accuracy(systems, args.runs)
     if systems := [system for system in UNSOLVABLE if args.only in system.name]:
         print_shares(
-            "Reported a root", lambda score: 1 - score.failed, systems, [2_000, 20_000], args.runs
+            "Converged", lambda score: score.converged, systems, [2_000, 20_000], args.runs
         )
 
 

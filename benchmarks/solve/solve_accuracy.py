@@ -3,11 +3,12 @@
 cost    mean squared error over the limit's: 2 means twice the evaluations for equal accuracy
 covers  share of the 95% intervals that hold the root
 width   median width of the interval over the limit's
-failed  share of runs that gave no root
+failed  share of runs that gave no root; an UNCONFIRMED one is scored with its open interval
 spent   evaluations over those that the limit needs for the same `atol`
 """
 
 import argparse
+import warnings
 import zlib
 from functools import partial
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Score(NamedTuple):
     width: float
     failed: float
     spent: float
+    converged: float
 
 
 def measure(problem, start, evaluations, runs, by_tolerance=False):
@@ -33,23 +35,13 @@ def measure(problem, start, evaluations, runs, by_tolerance=False):
     best = np.divide(problem.limit, np.sqrt(evaluations))
     goal = {"atol": Z * best} if by_tolerance else {"max_evals": evaluations}
     salt = zlib.crc32(f"{problem.name} {start}".encode())
-    results = [
-        rm.solve(
-            problem.make(),
-            start,
-            rng=[salt, run],
-            vectorized=True,
-            throw=False,
-            progress=False,
-            **goal,
-            **problem.options,
-        )
-        for run in range(runs)
-    ]
+    options = {"vectorized": True, "throw": False, "progress": False, **goal, **problem.options}
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        results = [rm.solve(problem.make(), start, rng=[salt, k], **options) for k in range(runs)]
     spent = np.mean([result.function_calls for result in results]) / evaluations
     found = [(r.root, *r.interval) for r in results if np.all(np.isfinite(r.root))]
     if not found:
-        return Score(np.nan, np.nan, np.nan, 1.0, spent)
+        return Score(np.nan, np.nan, np.nan, 1.0, spent, 0.0)
     root, low, high = np.moveaxis(np.array(found), 1, 0)
     return Score(
         cost=np.mean(((root - problem.root) / best) ** 2),
@@ -57,14 +49,15 @@ def measure(problem, start, evaluations, runs, by_tolerance=False):
         width=np.median((high - low) / (2 * Z * best)),
         failed=1 - len(found) / runs,
         spent=spent,
+        converged=np.mean([result.converged for result in results]),
     )
 
 
 def overall(scores):
     """Geometric means of cost and width, and plain means of the rest."""
-    cost, covers, width, failed, spent = np.transpose(scores)
+    cost, covers, width, failed, spent, converged = np.transpose(scores)
     cost, width = np.exp(np.mean(np.log([cost, width]), axis=1))
-    return Score(cost, covers.mean(), width, failed.mean(), spent.mean())
+    return Score(cost, covers.mean(), width, failed.mean(), spent.mean(), converged.mean())
 
 
 def cell(score):
@@ -112,7 +105,7 @@ TABLES = {
     "accuracy": (print_scores, PROBLEMS),
     "stopping": (print_stopping, PROBLEMS),
     "lagging": (print_scores, LAGGING),
-    "rootless": (partial(print_shares, "No root", lambda score: 1 - score.failed), ROOTLESS),
+    "rootless": (partial(print_shares, "Converged", lambda score: score.converged), ROOTLESS),
     "rough": (partial(print_shares, "Coverage", lambda score: score.covers), ROUGH),
 }
 
