@@ -68,9 +68,14 @@ def test_a_lagging_state_that_never_meets_the_target(bounds, status):
 
 
 def test_a_pickle_in_the_middle_of_a_hold_changes_nothing():
-    whole = rm.solve(lagging(lambda x: x - 3), 1.0, max_evals=3000, rng=0)
-    g, solver = lagging(lambda x: x - 3), rm.Solver(1.0, rng=0)
-    for budget in [*range(7, 3000, 83), 3000]:
-        solver = pickle.loads(pickle.dumps(solver))
-        result = solver.run(g, max_evals=budget, throw=False)
+    def in_steps(between):
+        g, solver = lagging(lambda x: x - 3), rm.Solver(1.0, rng=0)
+        for budget in [*range(7, 3000, 83), 3000]:
+            solver = between(solver)
+            result = solver.run(g, max_evals=budget, throw=False)
+        return result
+
+    whole = in_steps(lambda solver: solver)
+    result = in_steps(lambda solver: pickle.loads(pickle.dumps(solver)))
+    assert result.root == pytest.approx(3, abs=0.02)
     assert (result.root, result.interval) == (whole.root, whole.interval)

@@ -296,6 +296,7 @@ def test_a_missed_target_says_which_side_and_how_far():
     assert "bound" not in str(caught.value)
 
 
+@pytest.mark.filterwarnings("ignore:The budget of")
 def test_mean_at_covers_near_the_root():
     covered, sizes = [], np.array([30, 31, 32, 33])
     for seed in range(150):

@@ -54,7 +54,7 @@ def test_error_is_near_the_limit_and_intervals_cover():
 
 
 def test_jacobian_and_covariance():
-    results = [solve(curved, START, seed, max_evals=100_000) for seed in range(20)]
+    results = [solve(curved, START, seed, max_evals=100_000) for seed in range(80)]
     np.testing.assert_allclose(np.mean([r.slope for r in results], axis=0), JACOBIAN, atol=0.15)
     covariance = np.mean([r.covariance for r in results], axis=0)
     np.testing.assert_allclose(covariance * 100_000, LIMIT, rtol=0.25, atol=0.03)

@@ -349,7 +349,8 @@ class BasicSolver {
     // Near the tolerance a whole stage would overshoot it.
     const double needed = evaluations_needed(now);
     if (needed > 0 && needed < static_cast<double>(stage_.size) && scalar() != nullptr) {
-      stage_.size = std::max(static_cast<std::uint64_t>(needed), (stage_.size + 1) / 2);
+      stage_.size = std::max(static_cast<std::uint64_t>(needed),
+                             (stage_.size + 1) / (evaluations_ > 1000 ? 4 : 2));
     }
     // Any stretch of a stage of one unknown is balanced, but a system needs each of its points.
     const std::uint64_t spare = scalar() != nullptr ? 0 : batch() - 1;

@@ -22,6 +22,7 @@ struct Study {
   bool random;    // g is known to draw random numbers
   bool exact;     // it is not, and each point that was repeated gave the same value
   bool stopping;  // the interval's own width may end the run
+  double restart = not_a_number<>;  // where the search for one unknown began anew, if it has
 };
 
 /// Legs, each of which repeats one point. They go round, so any number of points may be asked for.

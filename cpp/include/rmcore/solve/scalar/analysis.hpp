@@ -32,7 +32,7 @@ struct Analysis {
 
   /// There must be a sample. `interval` asks for a curve even where the search needs none.
   Analysis(const Study& study, Samples observed, Dependence order, bool interval)
-      : domain(study.problem),
+      : domain(study),
         dependence(order),
         samples(std::move(observed)),
         exact(study.exact),

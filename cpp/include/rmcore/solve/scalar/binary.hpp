@@ -159,7 +159,7 @@ class BinaryPosterior {
     const auto floor = [&](double share) { return share * target; };
     const auto ceiling = [&](double share) { return 1 - share * (1 - target); };
     constexpr double lapse = 0.002;
-    const double rootless = 0.012;
+    const double rootless = 0.006;
     // A forced choice between two is guessed right half the time.
     const double guess = target > 0.6 ? 0.5 : floor(0.6), miss = target < 0.4 ? 0.5 : ceiling(0.6);
     shapes_ = {{{floor(lapse), ceiling(lapse), 0.35},
@@ -168,9 +168,9 @@ class BinaryPosterior {
                 {guess, ceiling(0.02), target > 0.6 ? 0.5 : 0.07},
                 {floor(0.02), miss, target < 0.4 ? 0.12 : 0.07},
                 {floor(0.2), ceiling(0.2), 0.08},
-                {moved(0.1), ceiling(lapse), rootless},
+                {moved(0.01), ceiling(lapse), rootless},
                 {moved(1.2), ceiling(lapse), rootless},
-                {floor(lapse), moved(-0.1), rootless},
+                {floor(lapse), moved(-0.01), rootless},
                 {floor(lapse), moved(-1.2), rootless}}};
     for (Shape& shape : std::span(shapes_).first(rooted_shapes)) {
       shape.centre_on(target);

@@ -78,6 +78,7 @@ class CorrelationTest {
 /// What the order of the runs has shown.
 struct Dependence {
   bool correlated = false, may_lag = false, holding = false;
+  double memory = 0;  // the runs that a held state takes to forget
 };
 
 /// Watches the stream of observations, whose order the cells do not keep.
@@ -108,10 +109,10 @@ class SerialTests {
     if (xs_.size() == remembered) xs_ = ys_ = {}, watching_ = false;
   }
 
-  [[nodiscard]] bool lags(double runs) const {
+  [[nodiscard]] bool lags(double runs, bool early) const {
     // A real lag shows early, and a late false alarm would cost a whole run.
     // But correlated noise comes from a state, and hides that state's lag.
-    const double needed = correlated() && runs > 1000 ? 2.4 : 2.6 + std::log(runs) / 4;
+    const double needed = early && correlated() && runs > 1000 ? 2.4 : 2.6 + std::log(runs) / 4;
     return inertia_ > 3.3 || std::abs(lag_.score()) > needed;
   }
   [[nodiscard]] bool may_lag() const { return inertia_ > 1.0; }
@@ -319,8 +320,15 @@ class Holds {
     Samples result;
     if (holds_.empty()) return result;
     const double tau = memory(domain);
+    Weighted spreads;
+    for (const Hold& hold : holds_) spreads.emplace_back(hold.squares / hold.count, hold.count);
+    const double quiet = quantiles(std::move(spreads), std::array{0.25})[0];
     for (const Hold& hold : holds_) {
-      const double mean = hold.mean + tau * (hold.mean - hold.earlier_mean);
+      // A transient that dwarfs the noise shows its own memory, whatever the shape of g.
+      const double carry = hold.products / hold.squares;
+      const bool shown = hold.squares > 100 * quiet * hold.count && carry > 0 && carry < 1;
+      const double own = shown ? std::min(tau, 1.1 * carry / (1 - carry)) : tau;
+      const double mean = hold.mean + own * (hold.mean - hold.earlier_mean);
       const Summary bin{hold.count, std::clamp(mean, -largest_value, largest_value)};
       if (result.empty() || result.back().x != hold.x) result.push_back({{}, hold.x});
       result.back().merge(bin);

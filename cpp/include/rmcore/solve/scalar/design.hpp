@@ -97,7 +97,7 @@ class Design {
     if (holding_ && seen_.at_target()) {
       const Transform around =
           domain_.transform(seen_.curve ? seen_.curve->estimate.root : crossing_quantile(0.5));
-      const double most = 0.24 * around.unit();
+      const double most = (seen_.dependence.memory > 4.0 ? 0.24 : 0.6) * around.unit();
       if (!around.linear()) x = std::clamp(x, around.point(-most), around.point(most));
     }
     points_.push_back({domain_.admit(x), share});
@@ -299,6 +299,7 @@ class Design {
       add(left, 1);
       add(right, 1);
       growth_ = 0.25;
+      in_order_ = !holding_;
       return;
     }
     growth_ = 0.03;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "rmcore/solve/problem.hpp"
+#include "rmcore/solve/stage.hpp"
 #include "rmcore/solve/transform.hpp"
 
 namespace rmcore::detail::scalar {
@@ -13,7 +14,8 @@ namespace rmcore::detail::scalar {
 /// A side is -1 for low and +1 for high.
 class Domain {
  public:
-  explicit Domain(const SolveProblem& problem) : integer_(problem.integer) {
+  explicit Domain(const Study& study) : integer_(study.problem.integer) {
+    const SolveProblem& problem = study.problem;
     const double low = problem.low[0], high = problem.high[0];
     if (integer_) {
       first_ = std::max(std::ceil(low), -largest_integer);
@@ -32,8 +34,10 @@ class Domain {
     step_ = given ? std::min(start_ == 0 ? 1 : std::abs(start_) / 4, quarter) : quarter;
     if (start_ == low_) start_ += step_ / 2;
     if (start_ == high_) start_ -= step_ / 2;
+    start_ = admit(std::isnan(study.restart) ? start_ : study.restart);
+    if (!std::isnan(study.restart))
+      step_ = std::min(step_, std::max(std::abs(start_) / 4, step_ / 1000));
     if (integer_) step_ = std::max(step_, 1.0);
-    start_ = admit(start_);
   }
 
   [[nodiscard]] bool integer() const { return integer_; }

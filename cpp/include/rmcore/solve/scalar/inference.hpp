@@ -151,7 +151,10 @@ class Inference {
     const double low = posterior.root_quantile(0.16), high = posterior.root_quantile(0.84);
     const auto end = [&](int side) {
       const double x = posterior.quantile(side < 0 ? tail_ : 1 - tail_);
-      return side * x > side * domain_.limit(side) ? side * infinity<> : x;
+      // A long run could tell any curve from the ones that the posterior knows.
+      const bool doubted =
+          seen_.outcomes->rarer > 60.0 && seen_.runs > 300 && !confirmed(seen_, side, 0.85);
+      return doubted || side * x > side * domain_.limit(side) ? side * infinity<> : x;
     };
     set_root(root, end(-1), end(+1), (high - low) / 2);
     if (!with_slope_) return;
@@ -204,7 +207,8 @@ class Inference {
       if (!confirmed(seen_, side)) return side * infinity<>;
       const auto fitted = invert(curve, *root, side, normal_cdf(critical));
       if (!fitted) return sure_end(side);
-      const bool rough = seen_.runs > 300.0 && curve.shortfall(seen_.samples, side, *root) > 1.6;
+      const bool rough = seen_.runs > 300.0 &&
+                         curve.shortfall(seen_.samples, side, *root) > (stopping_ ? 2.1 : 1.6);
       return rough ? side * std::max(side * *fitted, side * sure_end(side)) : *fitted;
     };
     set_root(*root, end(-1), end(+1), error * around.stretch(*root));
@@ -217,7 +221,9 @@ class Inference {
     const Noise noise = best_noise(seen_);
     const double score = student_critical(normal_critical(1 - 2 * tail_) + 0.4, noise.freedom + 1);
     const auto place = signs_.sure(side, noise.sd, score);
-    return place && confirmed(seen_, side) ? place->x : side * infinity<>;
+    return place && confirmed(seen_, side, seen_.runs > 300 && !seen_.curve ? 1.15 : 1)
+               ? place->x
+               : side * infinity<>;
   }
 
   void from_signs() {

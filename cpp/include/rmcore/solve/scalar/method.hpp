@@ -29,20 +29,22 @@ class Method {
   }
 
   /// `now` gets the estimate if it is `watched`, or if it may be final.
-  [[nodiscard]] Stage next_stage(const Study& study, SolveReport& now, bool watched) {
+  [[nodiscard]] Stage next_stage(Study study, SolveReport& now, bool watched) {
     if (study.data.size() == 0) return first_stage(study, now);
     const double runs = study.data.total();
     if (!holding_) tests_.close_stage();
     holds_.close_stage(runs);
-    if (!holding_ && tests_.lags(runs)) {
+    if (!holding_ && runs < std::max(study.budget / 2, 200.0) &&
+        tests_.lags(runs, runs < 0.3 * study.budget)) {
       holding_ = true;
       unheld_ = runs;
       holds_.start(last_);
     }
+    if (holding_) study.restart = restart_;
     holds_.set_length(hold_length(runs));
     Samples observed = samples(study);
-    if (const auto stay = holds_.draining(Domain(study.problem)); stay || observed.empty()) {
-      now.last[0] = stay.value_or(Domain(study.problem).start());
+    if (const auto stay = holds_.draining(Domain(study)); stay || observed.empty()) {
+      now.last[0] = stay.value_or(Domain(study).start());
       Stage stage;
       stage.add_leg(now.last, 1);
       stage.size = static_cast<std::uint64_t>(hold_length(runs));
@@ -53,6 +55,7 @@ class Method {
 
     const Design design(analysis, study);
     tests_.set_centre(design.centre());
+    if (!holding_ && runs > 200 && std::isfinite(design.centre())) restart_ = design.centre();
     if (holding_) return design.stage(hold_length(runs), hold_length(runs), turn_++);
     const double size = std::max(std::floor(design.growth() * runs), study.batch);
     // Pairs show lag, and a draw that is shared by a whole call.
@@ -62,9 +65,10 @@ class Method {
                         std::exchange(turn_, std::fmod(turn_ + legs, 1e6)));
   }
 
-  [[nodiscard]] SolveReport estimate(const Study& study) const {
+  [[nodiscard]] SolveReport estimate(Study study) const {
+    if (holding_) study.restart = restart_;
     SolveReport report(1, 1);
-    report.last[0] = Domain(study.problem).start();
+    report.last[0] = Domain(study).start();
     Samples observed = samples(study);
     if (observed.empty()) return report;
     const Analysis analysis = analyse(study, std::move(observed), true);
@@ -72,13 +76,15 @@ class Method {
     return report;
   }
 
-  [[nodiscard]] MeanAt mean_at(const Study& study, Values x) const {
+  [[nodiscard]] MeanAt mean_at(Study study, Values x) const {
+    if (holding_) study.restart = restart_;
     Samples observed = samples(study);
     if (observed.empty()) return MeanAt(1);
     return mean_at(analyse(study, std::move(observed), true), study, x[0]);
   }
 
-  [[nodiscard]] ResponseCurve curve(const Study& study) const {
+  [[nodiscard]] ResponseCurve curve(Study study) const {
+    if (holding_) study.restart = restart_;
     ResponseCurve curve;
     Samples observed = samples(study);
     if (observed.empty()) return curve;
@@ -102,7 +108,7 @@ class Method {
   /// The sign that g must have at x if it is beyond every point so far and overflows, or else NaN.
   [[nodiscard]] double overflow_sign(const Study& study, double x) const {
     if (study.data.size() == 0) return not_a_number<>;
-    const Signs signs(samples_of(study), Domain(study.problem), false);
+    const Signs signs(samples_of(study), Domain(study), false);
     for (const int side : {-1, +1}) {
       if (signs.end(side).infinite() && side * x >= side * signs.crossing()) {
         return std::copysign(1.0, signs.end(side).mean);
@@ -114,7 +120,7 @@ class Method {
     return not_a_number<>;
   }
 
-  void archive(auto& field) { field(tests_, holds_, holding_, unheld_, turn_, last_); }
+  void archive(auto& field) { field(tests_, holds_, holding_, unheld_, restart_, turn_, last_); }
   [[nodiscard]] bool valid(const SolveProblem& /*problem*/) const {
     return holds_.valid() && tests_.valid() && turn_ >= 0;
   }
@@ -126,18 +132,19 @@ class Method {
   }
 
   [[nodiscard]] Samples samples(const Study& study) const {
-    return holding_ ? holds_.samples(Domain(study.problem)) : samples_of(study);
+    return holding_ ? holds_.samples(Domain(study)) : samples_of(study);
   }
 
   [[nodiscard]] Analysis analyse(const Study& study, Samples observed, bool interval) const {
     return {study,
             std::move(observed),
-            {!holding_ && tests_.correlated(), tests_.may_lag(), holding_},
+            {!holding_ && tests_.correlated(), tests_.may_lag(), holding_,
+             holding_ ? holds_.memory(Domain(study)) : 0},
             interval};
   }
 
   [[nodiscard]] static Stage first_stage(const Study& study, SolveReport& now) {
-    const Domain domain(study.problem);
+    const Domain domain(study);
     now.last[0] = domain.start();
     Stage stage;
     stage.add_leg(now.last, 1);
@@ -177,7 +184,8 @@ class Method {
   SerialTests tests_;
   Holds holds_;
   bool holding_ = false;
-  double unheld_ = 0;  // the runs before holds began
+  double unheld_ = 0;                // the runs before holds began
+  double restart_ = not_a_number<>;  // the estimate by then, if it had many runs behind it
   double turn_ = 0, last_ = 0;
 };
 

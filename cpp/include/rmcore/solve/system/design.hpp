@@ -22,13 +22,30 @@ struct AxialPlan {
     const double each = std::max(runs / d / 15, 1.0);
     share = std::max(0.6 * std::pow(each, -0.23), 0.05);
     // Errors in the slopes matter little once the weakest is several standard errors from zero.
-    response = 9.5 * std::pow(each, -0.04) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
+    response = 9.5 * std::pow(each, -0.07) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
     if (!problem.fit) return;
     // The data's own error moves a fit by about one unit of noise, whatever the number of runs.
     share = 0.8;
     response = std::max(1.3 * std::sqrt(d), response * 0.5);
   }
 };
+
+/// Whether every axial point of the last stage gave one whole number time and again, for some
+/// equation, as yes-or-no outcomes do far to either side of their rise. A slope then says little.
+[[nodiscard]] inline bool saturated(const Study& study, const Surface& surface) {
+  const Observations& data = study.data;
+  for (std::size_t j = 0; j < surface.level.size() && study.random; ++j) {
+    bool pure = true, above = false, below = false;
+    for (std::size_t cell = data.size();
+         cell-- > 0 && data.stage(cell) == data.stage(data.size() - 1);) {
+      const double y = data.mean(cell)[j];
+      pure = pure && data.count(cell) >= 3 && data.scatter(cell)[j] == 0 && y == std::floor(y);
+      (y < study.problem.target[j] ? below : above) = true;
+    }
+    if (pure && above && below) return true;
+  }
+  return false;
+}
 
 /// Stretches the axes where the response is fainter than `wanted` and squeezes them where it is
 /// stronger, which learns units and ill conditioning alike. An axis is cut back where g bends.

@@ -33,14 +33,14 @@ class Inference {
     const Response response(surface, 2.0);
     if (surface.infinite_centre) {
       report.status = Status::non_finite;
+    } else if (problem_.fit && report.noiseless && problem_.observed_cov.empty()) {
+      report.status = Status::needs_covariance;
+      report.final = true;
     } else if (response.unseen.rows > 0) {
       explain_unseen(study, response, stalled);
     } else if (step_.length > 2.0 ||
                (on_bound() && !problem_.fit && off_target(model_.at(step_.z)))) {
       report.status = why_short(stalled);
-    } else if (problem_.fit && report.noiseless && problem_.observed_cov.empty()) {
-      report.status = Status::needs_covariance;
-      report.final = true;
     } else if (!problem_.fit && !report.noiseless && !crosses(study)) {
       report.status = why_short(stalled);
     } else if (surface.freedom > 1.5) {
@@ -72,9 +72,21 @@ class Inference {
     return f_tail(dot(residual, residual) / m / variance, m, surface_.freedom) < 1e-3;
   }
 
+  // For each axis, the step in z that makes up for its bend.
+  [[nodiscard]] Matrix undone_bends() const {
+    return metric_.whitened(surface_.bends) *
+           Cholesky(gram(model_.slopes)).solved(model_.slopes.transposed());
+  }
+
   // An equation that only tends to its target has a slope on one side alone. So each must be seen
   // to pass its target on either side, and so must the mix of them that bends along an axis.
   [[nodiscard]] bool crosses(const Study& study) const {
+    // A curved valley bends too, but a step that is slight beside the frame undoes that.
+    const Matrix offsets = undone_bends() * frame_.axes;
+    double sag = 0;
+    for (std::size_t at = 0; at < d_ * d_; ++at)
+      sag = std::max(sag, std::abs(offsets.values[at]) / frame_.extent(at % d_));
+    if (sag < 0.25) return true;
     Matrix mixes = Matrix::diagonal(Vector(m_, 1.0));
     const Matrix bent = surface_.noise_factor.solved(surface_.bends);
     for (std::size_t k = 0; k < d_; ++k) {
@@ -94,25 +106,17 @@ class Inference {
     const Vector slopes = surface_.slopes * mix;
     const double level = dot(mix, surface_.level), target = dot(mix, problem_.target);
     const double variance = dot(mix, surface_.noise * mix);
-    // By the axis that a cell lies on, and then over all: a curved valley bends along one alone.
-    Vector sums(d_ + 1), squares(d_ + 1);
+    double sum = 0, squares = 0;
     for (std::size_t i = 0; i < surface_.cells.size(); ++i) {
-      const Values place = surface_.places[i];
-      const double rise = level + dot(slopes, place),
+      const double rise = level + dot(slopes, surface_.places[i]),
                    weighted = surface_.weights[i] * rise / variance;
       if (!(side * rise > 0)) continue;
-      const auto axis =
-          std::ranges::max_element(place, {}, [](double z) { return std::abs(z); }) - place.begin();
-      for (const std::size_t group : {static_cast<std::size_t>(axis), d_}) {
-        sums[group] += weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
-        squares[group] += weighted * rise;
-      }
+      sum += weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
+      squares += weighted * rise;
     }
-    for (std::size_t group = 0; group <= d_; ++group) {
-      if (sums[group] > (group == d_ ? 2.2 : 3.5) * std::sqrt(squares[group])) return true;
-    }
+    if (sum > 2.2 * std::sqrt(squares)) return true;
     // A bound may leave no room to show it. Then it must only not fall short of the fitted rise.
-    return near_bound() && squares[d_] - sums[d_] <= 2 * std::sqrt(squares[d_]);
+    return near_bound() && squares - sum <= 2 * std::sqrt(squares);
   }
 
   void explain_unseen(const Study& study, const Response& response, bool stalled) {
@@ -241,8 +245,7 @@ class Inference {
     const Matrix simulated = axes.transposed() * simulation * axes;
     double excess = 0;
     bool settled = true;
-    const Matrix undone = metric_.whitened(surface_.bends) *
-                          Cholesky(gram(model_.slopes)).solved(model_.slopes.transposed());
+    const Matrix undone = undone_bends();
     const double bent =
         weakest < 1000 ? 1 : std::min(std::sqrt(dot(undone.values, undone.values)), 1.0);
     for (std::size_t j = 0; j < d_; ++j) {

@@ -175,7 +175,7 @@ class Surface {
       double excess = 1;
       for (std::size_t j = 0; j < m_ && !row.central && central[j].freedom > 10; ++j) {
         const double own = study.data.scatter(row.cell)[j] / study.data.count(row.cell);
-        if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 4.0);
+        if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 3.0);
       }
       if (excess > 6.0 && latest(study, row.cell)) wild.push_back(row.basis);
       row.kernel = 1 / (1 + square(square(row.kernel / width))) / excess;
