@@ -126,7 +126,9 @@ def test_confidence_sets_the_width():
     def width(confidence, seed):
         return np.ptp(rm.solve(line, 1.0, confidence=confidence, rng=seed).interval)
 
-    assert np.median([width(0.95, k) / width(0.6827, k) for k in range(9)]) == pytest.approx(1.96, rel=0.1)
+    assert np.median([width(0.95, k) / width(0.6827, k) for k in range(9)]) == pytest.approx(
+        1.96, rel=0.1
+    )
 
 
 def test_going_on_with_a_larger_budget_equals_one_run():

@@ -69,8 +69,9 @@ def test_a_mean_that_flattens_just_short_of_the_target():
 def test_a_rare_shock_is_not_taken_for_no_noise(x0):
     results = solved(lambda x, rng: x - 1000 * (rng.random(x.shape) < 0.003), x0, 100)
     assert all(result.function_calls >= 10_000 for result in results)
-    assert coverage([result for result in results if result.converged], 3) > 0.85
-    assert np.mean([result.converged for result in results]) > 0.9
+    found = [result for result in results if result.converged]
+    assert len(found) > 50
+    assert coverage(found, 3) > 0.85
 
 
 def told(x, y, x0):

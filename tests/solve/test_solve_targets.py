@@ -110,7 +110,8 @@ def test_a_builtin_with_array_parameters_is_a_system():
     g = rm.targets.Polynomial([[-1, -2, -3], 1], noise=[0.1, 0.1, 1])
     result = rm.solve(g, np.zeros(3), rng=0)
     np.testing.assert_allclose(result.root, [1, 2, 3], atol=0.06)
-    assert result.stderr[2] / result.stderr[0] == pytest.approx(10, rel=0.4)
+    errors = np.array([rm.solve(g, np.zeros(3), rng=seed).stderr for seed in range(15)])
+    assert np.median(errors[:, 2] / errors[:, 0]) == pytest.approx(10, rel=0.2)
     with pytest.raises(ValueError, match="one problem at a time"):
         rm.solve(g, 0.0)
 

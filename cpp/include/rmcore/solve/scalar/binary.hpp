@@ -159,7 +159,7 @@ class BinaryPosterior {
     const auto floor = [&](double share) { return share * target; };
     const auto ceiling = [&](double share) { return 1 - share * (1 - target); };
     constexpr double lapse = 0.002;
-    const double rootless = 0.006;
+    const double rootless = 0.012;
     // A forced choice between two is guessed right half the time.
     const double guess = target > 0.6 ? 0.5 : floor(0.6), miss = target < 0.4 ? 0.5 : ceiling(0.6);
     shapes_ = {{{floor(lapse), ceiling(lapse), 0.35},

@@ -63,7 +63,7 @@ class Curve {
     bend_ *= two_valued ? 0.9 : 0.5;
     if (bend_ != 0) add_scale(Scale::bent, 2.0, work);
     if (two_valued && !domain.integer() && length_ < 0.22 * std::sqrt(work.runs)) {
-      add_scale(Scale::steps, 0.4, work);
+      add_scale(Scale::steps, 1.5, work);
     }
     summarise();
   }

@@ -389,13 +389,16 @@ class Design {
       for (Point& point : points_)
         best = std::max(best, point.share = posterior.information(point.x));
       for (Point& point : points_)
-        point.share = best > 0 ? std::pow(std::max(point.share / best, 0.0), 12) : 1;
+        point.share = best > 0 ? std::pow(std::max(point.share / best, 0.0), 12.0) : 1;
     } else {
       // A long run looks further ahead than the next answer, and must learn the slope.
       add_within(posterior.root_quantile(0.5), 1.0);
       for (const int side : {-1, +1}) {
         add_within(posterior.root_quantile(0.5 + side * 0.4), 0.4);
-        const double doubt = posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2;
+        const bool unproven =
+            seen_.outcomes->rarer > 25 && signs_.crossed() && !confirmed(seen_, side);
+        const double doubt =
+            posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2 + (unproven ? 0.12 : 0);
         add_within(posterior.widths_out(side * (doubt > 0.01 ? 2 : 1.0)),
                    doubt > 0.01 ? std::max(4 * doubt, 0.3) : 0.06);
         // If the root is beyond a bound all of those lie on it, which shows no direction.

@@ -144,6 +144,8 @@ class Inference {
     const double root = posterior.root_quantile(0.5);
     const bool inside = domain_.limit(-1) <= root && root <= domain_.limit(+1);
     if (rootless > 0.6 || !inside) {
+      if (!signs_.crossed() && signs_.trend() > Analysis::likely)
+        return fail(signs_.seen(-1) ? +1 : -1);
       return fail(posterior.flat > 0.3                                                    ? 0
                   : posterior.beyond[0] > posterior.beyond[1] || root < domain_.limit(-1) ? -1
                                                                                           : +1);

@@ -20,9 +20,9 @@ struct AxialPlan {
   AxialPlan(const SolveProblem& problem, double runs) {
     const auto d = static_cast<double>(problem.start.size());
     const double each = std::max(runs / d / 15, 1.0);
-    share = std::max(0.6 * std::pow(each, -0.23), 0.05);
+    share = std::max(0.6 * std::pow(each, -0.25), 0.05);
     // Errors in the slopes matter little once the weakest is several standard errors from zero.
-    response = 9.5 * std::pow(each, -0.07) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
+    response = 9.5 * std::pow(each, -0.06) * std::pow(d / 2, 0.3) * std::sqrt(d / (share * runs));
     if (!problem.fit) return;
     // The data's own error moves a fit by about one unit of noise, whatever the number of runs.
     share = 0.8;

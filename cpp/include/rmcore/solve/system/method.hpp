@@ -236,19 +236,13 @@ class Method {
       for (double& value : frame_.axes.values) value *= 0.45;
       arrival_ = study.data.total();
     } else {
-      reshape(study, frame_, surface, wanted, most_squeeze(study));
+      reshape(study, frame_, surface, wanted, study.exact ? 0.05 : 0.25);
     }
     if (!travelling) frame_.centre = goal;
     frame_.condition(study);
     if (travelling) return trial_stage(study, runs);
     const double expected = 4.3;
     return axial(study, surface.runs, square(expected / std::max(response.weakest, 0.1)));
-  }
-
-  // A g that draws, but has shown no noise yet, may hold a rare shock that would swamp short axes.
-  [[nodiscard]] static double most_squeeze(const Study& study) {
-    if (study.exact) return 0.05;
-    return study.random && study.data.repeats() == Observations::Repeats::equal ? 1 : 0.25;
   }
 
   [[nodiscard]] static double most_trial_runs(const Study& study) {

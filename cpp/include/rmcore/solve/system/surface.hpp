@@ -175,7 +175,7 @@ class Surface {
       double excess = 1;
       for (std::size_t j = 0; j < m_ && !row.central && central[j].freedom > 10; ++j) {
         const double own = study.data.scatter(row.cell)[j] / study.data.count(row.cell);
-        if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 3.0);
+        if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 4.0);
       }
       if (excess > 6.0 && latest(study, row.cell)) wild.push_back(row.basis);
       row.kernel = 1 / (1 + square(square(row.kernel / width))) / excess;
@@ -253,7 +253,7 @@ class Surface {
     const Matrix responses = noise_factor.whitened(coefficients(1));
     double reach = 0;
     for (std::size_t j = 0; j < d_; ++j) reach = std::max(reach, frame.extent(j) / units[j]);
-    const double least_variance = square(0.5 * reach) * dot(responses.values, responses.values) /
+    const double least_variance = square(0.3 * reach) * dot(responses.values, responses.values) /
                                   static_cast<double>(d_ * m_);
     const double strongest = std::min(runs, 1 / least_variance);
     const Matrix cross = noise_factor.whitened(fit_.cross().transposed()).transposed();
