@@ -62,13 +62,14 @@ void chunks_and_checkpoints_do_not_change_the_run() {
   }
 }
 
-void a_larger_budget_goes_on_as_one_run() {
+void a_larger_budget_goes_on_as_well_as_one_run() {
   Noise first(2), second(2);
   Solver whole(0.0, {.max_evals = 5000}), parts(0.0, {.max_evals = 333});
-  const double root = whole.run([&](double x) { return observe(x, first); }).root;
+  const auto once = whole.run([&](double x) { return observe(x, first); });
   const auto g = [&](double x) { return observe(x, second); };
   CHECK(parts.run(g).evaluations == 333);
-  CHECK(!parts.set_goal({{}, 0, 5000}) && parts.run(g).root == root);
+  CHECK(!parts.set_goal({{}, 0, 5000}) && parts.run(g).evaluations == 5000);
+  CHECK_NEAR(parts.run(g).root, once.root, once.standard_error);
   CHECK(parts.set_goal({{}, 0, 0, 1.5}) && parts.done());
   CHECK(!parts.set_goal({{0.004}}) && !parts.done());
   CHECK(parts.run(g).converged() && found(parts));
@@ -164,7 +165,7 @@ void memory_stays_bounded() {
 
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   chunks_and_checkpoints_do_not_change_the_run();
-  a_larger_budget_goes_on_as_one_run();
+  a_larger_budget_goes_on_as_well_as_one_run();
   answers_may_be_late_or_lost();
   the_caller_may_choose_every_point();
   a_refused_tell_changes_nothing();

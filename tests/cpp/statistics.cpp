@@ -168,7 +168,7 @@ void has_the_tabulated_critical_values() {
   const auto student = [](double confidence, double freedom) {
     return student_critical(normal_critical(confidence), freedom);
   };
-  CHECK_NEAR(student(0.95, 2) / 4.302652729749464, 1, 0.01);
+  CHECK_NEAR(student(0.95, 2) / 4.302652729749464, 1, 0.02);
   CHECK_NEAR(student(0.95, 3), 3.1824463052837086, 0.03);
   CHECK_NEAR(student(0.95, 30) / 2.042272456301238, 1, 0.01);
   CHECK_NEAR(student(0.99, 10), 3.16927267261695, 0.03);

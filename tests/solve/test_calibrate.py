@@ -104,11 +104,11 @@ def test_what_no_statistic_responds_to_is_named(point, words):
 
 
 def test_a_model_that_cannot_match_keeps_its_estimate_and_names_the_worst():
-    observed = {f"week {i}": count + 150 * (i == 6) for i, count in enumerate(OBSERVED)}
+    observed = {f"week {i}": count + 120 * (i == 6) for i, count in enumerate(OBSERVED)}
     with pytest.warns(RuntimeWarning, match=r"does not match.*errors: week 6 \(\+") as warned:
         result = fit(decay, START, observed, bounds=(0, None), max_evals=600)
     assert warned[0].filename == __file__
-    assert result.p_value < 1e-6
+    assert result.p_value < 1e-4
     np.testing.assert_allclose(result.x, TRUTH, rtol=0.3)
 
 

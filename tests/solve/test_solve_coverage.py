@@ -1,4 +1,4 @@
-"""A short, seeded slice of benchmarks/solve/solve_accuracy.py. Bounds allow for its sampling error."""
+"""A short, seeded slice of the accuracy benchmark. Bounds allow for its sampling error."""
 
 import numpy as np
 import pytest

@@ -357,7 +357,8 @@ class BasicSolver {
     stage_.size = std::max((stage_.size + spare) / batch(), std::uint64_t{1}) * batch();
     // Where g fails time and again it is likely not defined.
     if (failures_in_a_row_ > 1 && data_.size() > 0) {
-      const double share = 1 - std::pow(0.5, static_cast<double>(failures_in_a_row_ / batch()) - 1);
+      const std::uint64_t rounds = failures_in_a_row_ / batch();
+      const double share = 1 - std::pow(0.5, static_cast<double>(rounds) - 1);
       stage_.retreat(data_.x(data_.size() - 1), std::max(share, 0.5), problem_.integer);
     }
     if (tracing_ && stages_ > trace_.stage_evaluations.size()) {

@@ -34,6 +34,12 @@ class Observations {
   [[nodiscard]] double stage(std::size_t cell) const { return stage_[cell]; }
   [[nodiscard]] double total() const { return std::reduce(count_.begin(), count_.end()); }
 
+  /// The first cell of the latest stage. There must be one.
+  [[nodiscard]] std::size_t latest_stage() const {
+    return static_cast<std::size_t>(std::ranges::lower_bound(stage_, stage_.back()) -
+                                    stage_.begin());
+  }
+
   /// The standard error of one run as g reported it, or NaN.
   [[nodiscard]] double error(std::size_t cell) const {
     return has_errors() ? error_[cell] : not_a_number<>;
@@ -47,7 +53,8 @@ class Observations {
            double stage) {
     if (moderate(y) && std::isnan(error)) {
       const std::size_t first = size() - std::min(size(), reach_);
-      for (std::size_t cell = size(); cell-- > first && stage_[cell] == stage;) {
+      for (std::size_t cell = size(); cell > first && stage_[cell - 1] == stage;) {
+        --cell;
         if (!std::equal(x.begin(), x.end(), &x_[cell * x.size()]) || !finite(cell)) continue;
         const double share = 1 / ++count_[cell];
         for (std::size_t j = 0, at = cell * y.size(); j < y.size(); ++j, ++at) {

@@ -44,7 +44,9 @@ class Stage {
     auto leg = static_cast<std::size_t>(std::ranges::upper_bound(ends_, place) - ends_.begin());
     for (std::size_t at = 0; at + d <= x.size(); at += d) {
       for (std::size_t j = 0; j < d; ++j) x[at + j] = points_[leg * d + j];
-      if (++place < ends_[leg] || ++leg < ends_.size()) continue;
+      ++place;
+      if (place >= ends_[leg]) ++leg;
+      if (leg < ends_.size()) continue;
       place = 0;
       leg = 0;
     }

@@ -46,13 +46,21 @@ struct Analysis {
     if (exact || pinned()) return;
     // Many yes-or-no outcomes are as good as Gaussian, once they show a slope.
     const bool answers = outcomes && !order.correlated && inflation.factor == 1;
-    const bool few = answers && outcomes->rarer < 100.0;
+    const bool few = answers && rare_outcomes() < 100.0;
     if (!few && (interval || answers || (at_target() && !bracketed()))) regress();
-    if (few || (answers && !bracketed() && !(curve && curve->slope_score > 5.0) &&
-                outcomes->rarer < 1000)) {
+    if (outcomes && (few || (answers && !bracketed() && !(curve && curve->slope_score > 5.0) &&
+                             rare_outcomes() < 1000))) {
       curve.reset();
       binary.emplace(signs, *outcomes, domain);
     }
+  }
+
+  /// How often the rarer of two values was seen; infinite if g has more.
+  [[nodiscard]] double rare_outcomes() const { return outcomes ? outcomes->rarer : infinity<>; }
+
+  /// Rare outcomes can hardly show a step, so a smooth curve is trusted less.
+  [[nodiscard]] bool hides_steps() const {
+    return !domain.integer() && rare_outcomes() < 0.04 * runs;
   }
 
   /// Whether the observations are monotone, repeats included.
@@ -125,7 +133,8 @@ struct Analysis {
     std::optional<Pilot> pilot = first_pilot();
     constexpr int most_passes = 4;
     for (int pass = 0; pilot && pass < most_passes; ++pass) {
-      const Pilot line = *std::exchange(pilot, std::nullopt);
+      const Pilot line = *pilot;
+      pilot.reset();
       const auto residuals = curve ? curve->residuals(samples) : std::vector<Residual>();
       curve.emplace(samples, domain, line, residuals, outcomes.has_value());
       if (!curve->found() || !(curve->slope_score > 1)) break;

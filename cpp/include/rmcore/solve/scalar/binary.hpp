@@ -44,9 +44,8 @@ class BinaryPosterior {
     }
     // No shape here is quite the true one, which shows the more, the more runs there are.
     trust_ = 1 - 0.22 * (yes + no) / (yes + no + 300);
-    flat = 0.12 *
-           (std::exp(trust_ * (any_level - ceiling_)) + std::exp(trust_ * (on_target - ceiling_))) /
-           2;
+    flat = 0.06 *
+           (std::exp(trust_ * (any_level - ceiling_)) + std::exp(trust_ * (on_target - ceiling_)));
     flat_chance_ = (yes + 1) / (yes + no + 2);
     directions_ = {signs.direction};
     if (ceiling_ - any_level < 9.0) directions_.push_back(-signs.direction);
@@ -197,7 +196,8 @@ class BinaryPosterior {
     const double ratio = 1.6;
     for (const double direction : directions_) {
       double peak = 0;
-      for (double width = widest_; width > narrowest_; width /= ratio) {
+      for (double width = widest_ * ratio; width / ratio > narrowest_;) {
+        width /= ratio;
         // The prior of the width's logarithm falls off slowly toward steep curves.
         const double relative = width / widest_ * (closed_ ? 4.0 : 2);
         const double weight = std::sqrt(relative) / (1 + std::pow(relative, 2.5)) / 9;

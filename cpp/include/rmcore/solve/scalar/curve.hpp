@@ -217,6 +217,7 @@ class Curve {
   // off, or gone on in proportion. Both guesses have Cauchy's tails.
   static void set_backgrounds(std::vector<Row>& rows) {
     std::vector<Row*> outward;
+    outward.reserve(rows.size());
     for (Row& row : rows) outward.push_back(&row);
     std::ranges::stable_sort(outward, {}, [](const Row* row) { return std::abs(row->distance); });
     // The Gaussian densities that these compete with leave out their constant.
@@ -260,7 +261,8 @@ class Curve {
     constexpr double most_windows = 16;
     const double ratio = std::max(2.2, std::pow(last / first, 1 / most_windows));
     double best = -infinity<>, noise = 1;
-    for (double window = first; window < last * ratio; window *= ratio) {
+    for (double window = first / ratio; window < last;) {
+      window *= ratio;
       const double share = std::log(prior * (window >= last ? 3.0 : 1));
       const double peak = add_window(scale, window, share, noise, work);
       best = std::max(best, peak);
@@ -292,7 +294,7 @@ class Curve {
     double peak = -infinity<>;
     for (const double factor : {step, 1 / step}) {
       double sd = factor > 1 ? start : start * factor;
-      for (; sd > (work.reported ? 0.999 : 0.05) && sd < 1e3; sd *= factor) {
+      while (sd > (work.reported ? 0.999 : 0.05) && sd < 1e3) {
         // A reported error is most likely right, and never too large.
         const double doubt = !work.reported || sd < 1.001 ? 0 : std::log(0.03 / sd);
         const double evidence = add_noise(scale, window, sd, outside + doubt, work);
@@ -301,6 +303,7 @@ class Curve {
         if (!(evidence > peak - negligible / 1.5) ||
             (evidence < peak && peak < work.best - negligible))
           break;
+        sd *= factor;
       }
     }
     return peak;

@@ -250,8 +250,9 @@ class Design {
     add_centre(centre, inside);
     for (const int side : {-1, +1}) {
       add(crossing_quantile(0.5 + side * 0.38), inside / 2);
-      const double out = open(side) ? useful(side, explore(side))
-                                    : domain_.between(centre, seen_.likely_sign(side)->x, 0.8);
+      const auto known = seen_.likely_sign(side);
+      const double out = open(side) || !known ? useful(side, explore(side))
+                                              : domain_.between(centre, known->x, 0.8);
       // Overshoot can be costly, so a side that nearly has its sign is pressed less.
       const bool promising =
           signs_.sure(side, signs_.noise.sd, 1.7, Signs::Stance::hopeful).has_value();
@@ -327,8 +328,8 @@ class Design {
     const int parts = static_cast<int>(std::clamp(batch_, 4.0, 32.0));
     for (int k = 1; k < parts; ++k) {
       // Around an aim they spread geometrically, since its error is not known.
-      const double towards =
-          aim ? std::pow(3, -(k + 1) / 2) : 1 - 2 * ((k + 1) / 2) / (parts + 2.0);
+      const int pair = (k + 1) / 2;
+      const double towards = aim ? std::pow(3, -pair) : 1 - 2 * pair / (parts + 2.0);
       add_inside(std::lerp(aim.value_or(0.5), k % 2, towards));
     }
   }
@@ -396,7 +397,7 @@ class Design {
       for (const int side : {-1, +1}) {
         add_within(posterior.root_quantile(0.5 + side * 0.4), 0.4);
         const bool unproven =
-            seen_.outcomes->rarer > 25 && signs_.crossed() && !confirmed(seen_, side);
+            seen_.rare_outcomes() > 25 && signs_.crossed() && !confirmed(seen_, side);
         const double doubt =
             posterior.beyond[side < 0 ? 0 : 1] + posterior.flat / 2 + (unproven ? 0.12 : 0);
         add_within(posterior.widths_out(side * (doubt > 0.01 ? 2 : 1.0)),

@@ -36,7 +36,7 @@ class Domain {
     if (start_ == high_) start_ -= step_ / 2;
     start_ = admit(std::isnan(study.restart) ? start_ : study.restart);
     if (!std::isnan(study.restart))
-      step_ = std::min(step_, std::max(std::abs(start_) / 4, step_ / 1000));
+      step_ = std::min(std::max(std::abs(start_), std::min(step_, 1.0)) / 4, quarter);
     if (integer_) step_ = std::max(step_, 1.0);
   }
 

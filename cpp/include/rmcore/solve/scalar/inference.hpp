@@ -114,7 +114,8 @@ class Inference {
   // Without noise the bracket is the interval. Once closed, it may hold a jump or a pole instead.
   void from_bracket() {
     const Sample &left = *signs_.level(-1), &right = *signs_.level(+1);
-    const double root = std::lerp(left.x, right.x, left.mean / (left.mean - right.mean));
+    const bool zero = seen_.closed() && !domain_.integer() && left.x <= 0 && right.x >= 0;
+    const double root = zero ? 0 : std::lerp(left.x, right.x, left.mean / (left.mean - right.mean));
     const auto outer = [&](int side) {
       const double margin = 1e-6 * std::max(std::abs(root), std::min(domain_.first_step(), 1.0));
       std::size_t out = 0;
@@ -155,7 +156,7 @@ class Inference {
       const double x = posterior.quantile(side < 0 ? tail_ : 1 - tail_);
       // A long run could tell any curve from the ones that the posterior knows.
       const bool doubted =
-          seen_.outcomes->rarer > 60.0 && seen_.runs > 300 && !confirmed(seen_, side, 0.85);
+          seen_.rare_outcomes() > 60.0 && seen_.runs > 300 && !confirmed(seen_, side, 0.85);
       return doubted || side * x > side * domain_.limit(side) ? side * infinity<> : x;
     };
     set_root(root, end(-1), end(+1), (high - low) / 2);
@@ -209,9 +210,11 @@ class Inference {
       if (!confirmed(seen_, side)) return side * infinity<>;
       const auto fitted = invert(curve, *root, side, normal_cdf(critical));
       if (!fitted) return sure_end(side);
-      const bool rough = seen_.runs > 300.0 &&
-                         curve.shortfall(seen_.samples, side, *root) > (stopping_ ? 2.1 : 1.6);
-      return rough ? side * std::max(side * *fitted, side * sure_end(side)) : *fitted;
+      const bool rough =
+          seen_.runs > 300 && curve.shortfall(seen_.samples, side, *root) > (stopping_ ? 2.1 : 1.6);
+      if (!rough && !seen_.hides_steps()) return *fitted;
+      const double most = rough ? infinity<> : side * std::lerp(*root, *fitted, 1.8);
+      return side * std::max(side * *fitted, std::min(side * sure_end(side), most));
     };
     set_root(*root, end(-1), end(+1), error * around.stretch(*root));
     report_.slope[0] = curve.estimate.slope / around.stretch(*root);
@@ -238,7 +241,7 @@ class Inference {
     const double low = sure_end(-1), high = sure_end(+1);
     if (seen_.runs > 100 && !std::isfinite(high - low)) return;
     double root = signs_.crossing();
-    if (seen_.bracketed())
+    if (left && right && seen_.bracketed())
       root = domain_.between(left->x, right->x, left->mean / (left->mean - right->mean));
     set_root(root, low, high, (high - low) / 4);
     // An infinity is a sign, but the mean need not meet the target on its way there.

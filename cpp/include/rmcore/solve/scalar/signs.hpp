@@ -126,7 +126,8 @@ class Signs {
       const double each = next->mean == 0 ? 0 : square(next->mean) / variance(*next, sd, stance);
       for (std::size_t i = next->first; i <= next->last; ++i) {
         const Sample& at = *level(side, passed++);
-        if (use(Place{at.x, next->mean}, ratio += each * at.count)) return;
+        ratio += each * at.count;
+        if (use(Place{at.x, next->mean}, ratio)) return;
       }
     }
   }

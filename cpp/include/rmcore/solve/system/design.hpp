@@ -36,8 +36,7 @@ struct AxialPlan {
   const Observations& data = study.data;
   for (std::size_t j = 0; j < surface.level.size() && study.random; ++j) {
     bool pure = true, above = false, below = false;
-    for (std::size_t cell = data.size();
-         cell-- > 0 && data.stage(cell) == data.stage(data.size() - 1);) {
+    for (std::size_t cell = data.latest_stage(); cell < data.size(); ++cell) {
       const double y = data.mean(cell)[j];
       pure = pure && data.count(cell) >= 3 && data.scatter(cell)[j] == 0 && y == std::floor(y);
       (y < study.problem.target[j] ? below : above) = true;

@@ -16,9 +16,7 @@ namespace rmcore::detail::system {
 
 class Inference {
  public:
-  /// `stalled` says that steps have stopped gaining.
-  Inference(const Study& study, const Frame& frame, const Surface& surface, bool stalled,
-            SolveReport& report)
+  Inference(const Study& study, const Frame& frame, const Surface& surface, SolveReport& report)
       : problem_(study.problem),
         frame_(frame),
         surface_(surface),
@@ -27,9 +25,13 @@ class Inference {
         m_(surface.level.size()),
         metric_(distance_covariance(problem_, surface)),
         model_(metric_, surface.slopes, surface.level),
-        step_(GaussNewton(problem_, frame, model_, Matrix(d_, d_)).step()) {
-    report.last = frame.centre;
-    report.slope = (inverse(frame.axes) * surface.slopes).transposed().values;
+        step_(GaussNewton(problem_, frame, model_, Matrix(d_, d_)).step()) {}
+
+  void write(const Study& study, bool stalled) {
+    const Surface& surface = surface_;
+    SolveReport& report = report_;
+    report.last = frame_.centre;
+    report.slope = (inverse(frame_.axes) * surface.slopes).transposed().values;
     const Response response(surface, 2.0);
     if (surface.infinite_centre) {
       report.status = Status::non_finite;
@@ -38,10 +40,7 @@ class Inference {
       report.final = true;
     } else if (response.unseen.rows > 0) {
       explain_unseen(study, response, stalled);
-    } else if (step_.length > 2.0 ||
-               (on_bound() && !problem_.fit && off_target(model_.at(step_.z)))) {
-      report.status = why_short(stalled);
-    } else if (!problem_.fit && !report.noiseless && !crosses(study)) {
+    } else if (step_.length > 2 || (!problem_.fit && misses_target(study))) {
       report.status = why_short(stalled);
     } else if (surface.freedom > 1.5) {
       set_estimate(study, response);
@@ -51,6 +50,11 @@ class Inference {
 
  private:
   [[nodiscard]] bool on_bound() const { return dot(step_.on_bound, step_.on_bound) > 0; }
+
+  [[nodiscard]] bool misses_target(const Study& study) const {
+    return (on_bound() && off_target(model_.at(step_.z))) ||
+           (!report_.noiseless && !crosses(study));
+  }
 
   [[nodiscard]] Status why_short(bool stalled) const {
     if (!stalled || problem_.fit) return Status::budget_too_small;
@@ -81,12 +85,12 @@ class Inference {
   // An equation that only tends to its target has a slope on one side alone. So each must be seen
   // to pass its target on either side, and so must the mix of them that bends along an axis.
   [[nodiscard]] bool crosses(const Study& study) const {
-    // A curved valley bends too, but a step that is slight beside the frame undoes that.
+    // A curved valley bends too, but its frame is thin, and a slight step across undoes the bend.
     const Matrix offsets = undone_bends() * frame_.axes;
     double sag = 0;
     for (std::size_t at = 0; at < d_ * d_; ++at)
       sag = std::max(sag, std::abs(offsets.values[at]) / frame_.extent(at % d_));
-    if (sag < 0.25) return true;
+    if (sag < (frame_.thinness() < 0.35 ? 0.55 : 0.25)) return true;
     Matrix mixes = Matrix::diagonal(Vector(m_, 1.0));
     const Matrix bent = surface_.noise_factor.solved(surface_.bends);
     for (std::size_t k = 0; k < d_; ++k) {
@@ -326,5 +330,11 @@ class Inference {
   Step step_;
   bool vague_ = false;  // without noise, so wide an interval means that the steps never closed in
 };
+
+/// `stalled` says that steps have stopped gaining.
+inline void infer(const Study& study, const Frame& frame, const Surface& surface, bool stalled,
+                  SolveReport& report) {
+  Inference(study, frame, surface, report).write(study, stalled);
+}
 
 }  // namespace rmcore::detail::system

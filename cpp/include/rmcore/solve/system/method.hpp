@@ -41,7 +41,7 @@ class Method {
     const Surface surface(study, frame_);
     if (!surface.found()) return remember(leave_infinities(study));
     now.noiseless = study.exact;
-    if (watched || now.noiseless) Inference(study, frame_, surface, stalled(), now);
+    if (watched || now.noiseless) infer(study, frame_, surface, stalled(), now);
     final_ = now.final = now.final || (study.exact && long_run(study));
     return remember(after_axial(study, surface, now));
   }
@@ -54,7 +54,7 @@ class Method {
     Frame frame = restarts_.best_or(frame_);
     const Surface surface = centred_surface(study, frame);
     if (surface.found()) {
-      Inference(study, frame, surface, stalled() || long_run(study), report);
+      infer(study, frame, surface, stalled() || long_run(study), report);
       report.final = report.final || (study.exact && long_run(study));
     } else if (surface.infinite_centre) {
       report.status = Status::non_finite;
@@ -125,8 +125,7 @@ class Method {
     const Observations& data = study.data;
     const std::size_t d = frame_.size();
     const double wanted = static_cast<double>(4 * d + 4);
-    std::size_t first = data.size();
-    while (first > 0 && data.stage(first - 1) == data.stage(data.size() - 1)) --first;
+    std::size_t first = data.latest_stage();
     const bool rebuilt = asked_.size == 0;
     double foreign = 0;
     for (std::size_t cell = first; cell < data.size(); ++cell)
@@ -263,8 +262,7 @@ class Method {
     Vector level(problem.target.size());
     double runs = 0;
     // A caller may have rounded the point, so the whole stage stands for it.
-    for (std::size_t cell = data.size();
-         cell-- > 0 && data.stage(cell) == data.stage(data.size() - 1);) {
+    for (std::size_t cell = data.latest_stage(); cell < data.size(); ++cell) {
       runs += data.count(cell);
       for (std::size_t j = 0; j < level.size(); ++j) {
         level[j] += (data.mean(cell)[j] - problem.target[j] - level[j]) * data.count(cell) / runs;

@@ -17,7 +17,7 @@ class Restarts {
   [[nodiscard]] bool scattering() const { return scattering_; }
 
   /// While it is looking elsewhere, the best minimum so far.
-  [[nodiscard]] const Frame& best_or(const Frame& current) const { return away_ ? best_ : current; }
+  [[nodiscard]] Frame best_or(const Frame& current) const { return away_ ? best_ : current; }
 
   /// At a minimum: returns whether to leave it, to scatter or for the better one now in `frame`.
   bool consider(const Study& study, Frame& frame, const Surface& surface, const Step& step,
@@ -85,8 +85,7 @@ class Restarts {
     const Observations& data = study.data;
     const Cholesky metric = distance_.metric();
     std::pair<double, std::size_t> best{infinity<>, data.size() - 1};
-    for (std::size_t cell = data.size();
-         cell-- > 0 && data.stage(cell) == data.stage(data.size() - 1);) {
+    for (std::size_t cell = data.latest_stage(); cell < data.size(); ++cell) {
       Vector level(data.mean(cell).begin(), data.mean(cell).end());
       add_scaled(level, -1, study.problem.target);
       const Vector errors = metric.whitened(distance_.residual(study.problem, level));

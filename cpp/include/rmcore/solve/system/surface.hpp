@@ -133,15 +133,13 @@ class Surface {
     return row;
   }
 
-  [[nodiscard]] static bool latest(const Study& study, std::size_t cell) {
-    return study.data.stage(cell) == study.data.stage(study.data.size() - 1);
-  }
-
   // The window widens, if it must, to take in a whole set of axial points.
   std::vector<Row> nearby_rows(const Study& study, const Frame& frame) {
     const std::vector<Transform> around = frame.transforms(study.problem);
     const Matrix to_axes = inverse(frame.axes);
+    const std::size_t latest = study.data.latest_stage();
     std::vector<Transform> sizes;
+    sizes.reserve(d_);
     for (std::size_t j = 0; j < d_; ++j)
       sizes.emplace_back(frame.centre[j], study.problem.low[j], study.problem.high[j]);
     std::vector<Row> rows;
@@ -151,7 +149,7 @@ class Surface {
       Vector z = offsets * to_axes;
       const double distance = dot(z, z);
       infinite_centre = infinite_centre || (!study.data.finite(cell) && distance < 0.05);
-      if (!study.data.finite(cell) && distance > 0.2 && latest(study, cell)) wild.push_back(z);
+      if (!study.data.finite(cell) && distance > 0.2 && cell >= latest) wild.push_back(z);
       if (!study.data.finite(cell) || !(distance < 1e4)) continue;
       if (distance > 0.2) outer.push_back(distance);
       bool central = distance <= 0.2;
@@ -177,7 +175,7 @@ class Surface {
         const double own = study.data.scatter(row.cell)[j] / study.data.count(row.cell);
         if (central[j].scatter > 0) excess = std::max(excess, own / central[j].variance() / 4.0);
       }
-      if (excess > 6.0 && latest(study, row.cell)) wild.push_back(row.basis);
+      if (excess > 6.0 && row.cell >= latest) wild.push_back(row.basis);
       row.kernel = 1 / (1 + square(square(row.kernel / width))) / excess;
       row.basis = basis(row.basis);
     }
@@ -264,11 +262,13 @@ class Surface {
     const auto m = static_cast<double>(m_);
     const double most = explained(), spare = static_cast<double>(weights.size() - d_ - 1);
     std::pair<double, double> best{-infinity<>, weakest_};
-    for (double precision = weakest_; precision < strongest; precision *= 5) {
+    double precision = weakest_;
+    while (precision < strongest) {
       solve(precision);
       const double misfit = m * freedom + std::max(most - explained(), 0.0);
       best =
           std::max(best, {m * (fit_.log_occam_factor() - spare / 2 * std::log(misfit)), precision});
+      precision *= 5;
     }
     solve(best.second);
   }
