@@ -19,7 +19,7 @@ def main() -> None:
     ax.plot(goals, labels, "k|", markersize=16, markeredgewidth=2, label="goal")
     for label, ratio, goal in zip(labels, ratios, goals, strict=True):
         ax.text(1.06 * max(ratio, goal, 1), label, f"{ratio:.3g}x", va="center")
-    ax.set(xscale="log", xlim=(0.4, 2 * max(ratios)))
+    ax.set(xscale="log", xlim=(0.8 * min(ratios), 2 * max(ratios)))
     ax.set_xlabel("the peer's time over rmcore's (red: short of the goal)")
     ax.xaxis.set_major_formatter("{x:g}x")
     ax.tick_params(axis="y", labelsize=8)

@@ -225,3 +225,15 @@ def test_a_checkpoint_is_for_these_data_alone(tmp_path):
         saved(observed=DATA + 1)
     with pytest.raises(ValueError, match="observed_cov differs"):
         saved(observed_cov=SD**2)
+
+
+def test_an_unknown_that_strays_onto_a_plateau_is_brought_back():
+    z = np.linspace(-2, 2, 9)
+
+    def skewed(x, rng):
+        return rng.normal(x[0] + x[1] * z * (1 + 0.8 * np.tanh(x[2] * z / 2)), 0.02)
+
+    truth, options = [3, 1, 2], {"bounds": (0, 30), "max_evals": 600, "throw": False}
+    observed = skewed(truth, np.random.default_rng(1))
+    results = [fit(skewed, [8, 5, 25], observed, rng=seed, **options) for seed in range(20)]
+    assert sum(np.allclose(result.x, truth, rtol=0.2) for result in results) >= 18

@@ -79,3 +79,11 @@ def test_a_pickle_in_the_middle_of_a_hold_changes_nothing():
     result = in_steps(lambda solver: pickle.loads(pickle.dumps(solver)))
     assert result.root == pytest.approx(3, abs=0.02)
     assert (result.root, result.interval) == (whole.root, whole.interval)
+
+
+def test_a_transient_is_not_extrapolated_past_the_target():
+    def result(seed):
+        g = lagging(lambda x: np.tanh(x) + 1.5, noise=0.001)
+        return rm.solve(g, 1.0, rng=seed, throw=False)
+
+    assert all(np.isnan(result(seed).root) for seed in range(10))
