@@ -166,7 +166,7 @@ void holds_its_points_for_a_state_that_lags(Noise& noise) {
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test
   Noise noise(1);
   finds_the_root_of_the_mean_at_any_scale(noise);
   recovers_from_a_poor_start(noise);

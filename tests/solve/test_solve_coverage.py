@@ -59,6 +59,11 @@ def test_a_kink_at_the_root_widens_the_interval(name):
     assert accuracy.measure(named(accuracy.ROUGH, name), 1.0, 10_000, 300).covers > 0.84
 
 
+def test_a_root_on_a_flat_stretch_widens_the_interval():
+    problem = named(accuracy.ROUGH, "flat root")
+    assert accuracy.measure(problem, 1.0, 10_000, 200).covers > least_coverage(200)
+
+
 def test_rare_shocks_are_not_taken_for_no_noise():
     problem = named(accuracy.PROBLEMS, "exact but for rare shocks")
     total = accuracy.overall([accuracy.measure(problem, s, 10_000, 100) for s in problem.starts])

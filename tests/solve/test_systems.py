@@ -298,7 +298,8 @@ def test_a_curved_valley_is_not_taken_for_a_flat_side():
     def g(x, rng):
         return rng.normal(np.column_stack([10 * (x[:, 1] - x[:, 0] ** 2), 1 - x[:, 0]]))
 
-    _, low, high = runs(g, [0.0, 0.0], 60, max_evals=20_000)
+    root, low, high = runs(g, [0.0, 0.0], 200, max_evals=20_000, throw=False)
+    assert np.mean(np.isnan(root)) < 0.04
     assert coverage(low, high, 1) > 0.85
 
 

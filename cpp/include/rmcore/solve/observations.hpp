@@ -86,11 +86,12 @@ class Observations {
 
   static constexpr double many_repeats = 24;
 
-  /// Whether the latest runs are so small that their squares are lost.
+  /// Whether many of the latest runs are so small that their squares are lost.
   [[nodiscard]] bool underflows() const {
-    const Values latest = Values(mean_).last(std::min(size(), std::size_t{8}) * m_);
+    const Values latest = Values(mean_).last(std::min(size(), std::size_t{64}) * m_);
     const auto tiny = [](double y) { return y != 0 && std::abs(y) < 1e-15 / largest_value; };
-    return repeats_ == Repeats::varied && std::ranges::all_of(latest, tiny);
+    return repeats_ == Repeats::varied &&
+           4 * std::ranges::count_if(latest, tiny) > std::ssize(latest);
   }
 
   /// Whether repeats show that there is no noise. Counts, and answers of yes or no, often repeat

@@ -390,7 +390,7 @@ class Design {
       for (Point& point : points_)
         best = std::max(best, point.share = posterior.information(point.x));
       for (Point& point : points_)
-        point.share = best > 0 ? std::pow(std::max(point.share / best, 0.0), 12.0) : 1;
+        point.share = best > 0 ? std::pow(std::max(point.share / best, 0.0), 30.0) : 1;
     } else {
       // A long run looks further ahead than the next answer, and must learn the slope.
       add_within(posterior.root_quantile(0.5), 1.0);

@@ -157,7 +157,9 @@ class Inference {
       // A long run could tell any curve from the ones that the posterior knows.
       const bool doubted =
           seen_.rare_outcomes() > 60.0 && seen_.runs > 300 && !confirmed(seen_, side, 0.85);
-      return doubted || side * x > side * domain_.limit(side) ? side * infinity<> : x;
+      if (doubted || side * x > side * domain_.limit(side)) return side * infinity<>;
+      // The prior has room for many shapes, so its tails are heavier than coverage needs.
+      return posterior.quantile(side < 0 ? 1.3 * tail_ : 1 - 1.3 * tail_);
     };
     set_root(root, end(-1), end(+1), (high - low) / 2);
     if (!with_slope_) return;
@@ -206,12 +208,19 @@ class Inference {
                  seen_.inflation.freedom);
     if (curve.fixed_noise()) critical = student_critical(critical, freedom);
     if (stopping_) critical *= 1 + 1 / freedom;
+    // A root on a flat stretch falls short on both sides, which shows sooner than on either.
+    std::array<double, 2> shortfalls{};
+    if (seen_.runs > 300)
+      shortfalls = {curve.shortfall(seen_.samples, -1, *root),
+                    curve.shortfall(seen_.samples, +1, *root)};
+    const bool curved = curve.estimate.reach < 55.0 * error;
+    const bool flat = shortfalls[0] + shortfalls[1] > (curved && !stopping_ ? 1.5 : 3.0);
     const auto end = [&](int side) {
       if (!confirmed(seen_, side)) return side * infinity<>;
       const auto fitted = invert(curve, *root, side, normal_cdf(critical));
       if (!fitted) return sure_end(side);
-      const bool rough =
-          seen_.runs > 300 && curve.shortfall(seen_.samples, side, *root) > (stopping_ ? 2.1 : 1.6);
+      const double own = shortfalls[side < 0 ? 0 : 1];
+      const bool rough = own > (stopping_ ? 2.1 : 1.6) || flat;
       if (!rough && !seen_.hides_steps()) return *fitted;
       const double most = rough ? infinity<> : side * std::lerp(*root, *fitted, 1.8);
       return side * std::max(side * *fitted, std::min(side * sure_end(side), most));

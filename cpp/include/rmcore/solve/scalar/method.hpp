@@ -55,7 +55,7 @@ class Method {
 
     const Design design(analysis, study);
     tests_.set_centre(design.centre());
-    if (!holding_ && runs > 200 && std::isfinite(design.centre())) restart_ = design.centre();
+    if (!holding_ && runs > 900.0 && std::isfinite(design.centre())) restart_ = design.centre();
     if (holding_) return design.stage(hold_length(runs), hold_length(runs), turn_++);
     const double size = std::max(std::floor(design.growth() * runs), study.batch);
     // Pairs show lag, and a draw that is shared by a whole call.

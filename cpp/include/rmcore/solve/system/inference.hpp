@@ -83,14 +83,19 @@ class Inference {
   }
 
   // An equation that only tends to its target has a slope on one side alone. So each must be seen
-  // to pass its target on either side, and so must the mix of them that bends along an axis.
+  // to pass its target on either side, and so must the mixes of them that bend or respond least.
   [[nodiscard]] bool crosses(const Study& study) const {
     // A curved valley bends too, but its frame is thin, and a slight step across undoes the bend.
     const Matrix offsets = undone_bends() * frame_.axes;
     double sag = 0;
     for (std::size_t at = 0; at < d_ * d_; ++at)
       sag = std::max(sag, std::abs(offsets.values[at]) / frame_.extent(at % d_));
-    if (sag < (frame_.thinness() < 0.35 ? 0.55 : 0.25)) return true;
+    if (sag < 0.25) return true;
+    const auto both_ways = [&](Values mix, double score) {
+      return passes(study, mix, -1, score) && passes(study, mix, +1, score);
+    };
+    if (!both_ways(faintest_mix(), 0.8)) return false;
+    if (sag < 0.55 && frame_.thinness() < 0.12) return true;
     Matrix mixes = Matrix::diagonal(Vector(m_, 1.0));
     const Matrix bent = surface_.noise_factor.solved(surface_.bends);
     for (std::size_t k = 0; k < d_; ++k) {
@@ -101,12 +106,20 @@ class Inference {
       ++mixes.rows;
     }
     for (std::size_t row = 0; row < mixes.rows; ++row) {
-      if (!passes(study, mixes[row], -1) || !passes(study, mixes[row], +1)) return false;
+      if (!both_ways(mixes[row], 2.2)) return false;
     }
     return true;
   }
 
-  [[nodiscard]] bool passes(const Study& study, Values mix, int side) const {
+  [[nodiscard]] Vector faintest_mix() const {
+    const Spectrum responses(gram(model_.slopes));
+    const auto least = std::ranges::min_element(responses.values) - responses.values.begin();
+    Vector mix = responses.vectors[static_cast<std::size_t>(least)] * surface_.slopes;
+    surface_.noise_factor.solve(mix);
+    return mix;
+  }
+
+  [[nodiscard]] bool passes(const Study& study, Values mix, int side, double score) const {
     const Vector slopes = surface_.slopes * mix;
     const double level = dot(mix, surface_.level), target = dot(mix, problem_.target);
     const double variance = dot(mix, surface_.noise * mix);
@@ -118,7 +131,7 @@ class Inference {
       sum += weighted * (dot(mix, study.data.mean(surface_.cells[i])) - target);
       squares += weighted * rise;
     }
-    if (sum > 2.2 * std::sqrt(squares)) return true;
+    if (sum > score * std::sqrt(squares)) return true;
     // A bound may leave no room to show it. Then it must only not fall short of the fitted rise.
     return near_bound() && squares - sum <= 2 * std::sqrt(squares);
   }
