@@ -207,6 +207,8 @@ class Inference {
         std::min(curve.fixed_noise() ? std::max(curve.freedom, 3.0) : noise.freedom,
                  seen_.inflation.freedom);
     if (curve.fixed_noise()) critical = student_critical(critical, freedom);
+    // Short batches miss the slow part of a correlation.
+    if (seen_.dependence.correlated) critical *= 1 + std::min(100 / seen_.runs, 0.1);
     if (stopping_) critical *= 1 + 1 / freedom;
     // A root on a flat stretch falls short on both sides, which shows sooner than on either.
     std::array<double, 2> shortfalls{};

@@ -16,6 +16,7 @@
 #include "rmcore/solve/stage.hpp"
 #include "rmcore/solve/system/frame.hpp"
 #include "rmcore/statistics/least_squares.hpp"
+#include "rmcore/statistics/summary.hpp"
 
 namespace rmcore::detail::system {
 
