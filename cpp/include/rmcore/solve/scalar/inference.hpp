@@ -111,7 +111,7 @@ class Inference {
     return infinite(-1) || infinite(+1) || (all && seen_.runs > 10);
   }
 
-  // Without noise the bracket is the interval. Once closed, it may hold a jump or a pole instead.
+  // Without noise the bracket is the interval. Once closed, it may hold a pole instead.
   void from_bracket() {
     const Sample &left = *signs_.level(-1), &right = *signs_.level(+1);
     const bool zero = seen_.closed() && !domain_.integer() && left.x <= 0 && right.x >= 0;
